@@ -1,0 +1,1 @@
+"""A net's layers, wired and shaped for one state."""

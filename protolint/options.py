@@ -1,0 +1,23 @@
+"""What a caller can ask of an analysis."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from protolint.graph.model import Inputs, Layer
+from protolint.layers.base import Shape
+
+# Given a wired layer whose spec leaves some of its top shapes open (a data or Python layer),
+# returns those shapes, or None if it cannot tell either.
+ShapeProbe = Callable[[Layer], Sequence[Shape | None] | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    inputs: Inputs = field(default_factory=dict)  # Shapes for the tops of source or custom layers.
+    dialect: str = "auto"  # "auto", "bvlc" or the name of one fork.
+    proto: str | None = None  # The user's own caffe.proto.
+    weights: Sequence[str] = ()  # Weight files to hold the net against.
+    against: str | None = None  # The training net that a deploy net should match.
+    from_scratch: bool = False  # Training is about to start, and no weights will be loaded.
+    probe: ShapeProbe | None = None
+    unsaved: Mapping[str, str] = field(default_factory=dict)  # An editor's texts, by absolute path.

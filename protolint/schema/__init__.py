@@ -1,0 +1,1 @@
+"""The tree as typed messages with defaults, and Caffe's binary files."""

@@ -1,0 +1,1 @@
+"""Executes a Graph with NumPy."""
