@@ -23,6 +23,7 @@ class FieldType:
     enum: EnumType | None = None
     packed: bool = False
     fork: str | None = None  # The overlay that adds it; None in BVLC Caffe or a user's schema.
+    required: bool = False  # Protobuf rejects a block that is written without it.
 
 
 @dataclass(slots=True, eq=False)

@@ -1,0 +1,1 @@
+"""The language as data: the text grammar, the Caffe schema and the overlays of its forks."""

@@ -1,0 +1,52 @@
+"""The schemas that files are read with: BVLC Caffe's, its forks' additions, and a user's own."""
+
+from functools import cache, lru_cache
+from importlib.resources import files
+from pathlib import Path
+
+from protolint.errors import UsageError
+from protolint.schema.model import Schema
+from protolint.schema.proto import read_proto
+
+# Each dialect has an overlay, grammar/forks/NAME.proto.
+FORKS: dict[str, str] = {}
+
+
+def load_schema(proto: str | None = None) -> Schema:
+    """BVLC's schema with every fork's additions, and over those the user's `caffe.proto`."""
+    if proto is None:
+        return _built_in_schema()
+    try:
+        return _user_schema(proto, Path(proto).read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read the schema {proto}: {error.strerror}") from None
+
+
+def read_bvlc_schema() -> Schema:
+    """A fresh copy of BVLC's schema alone."""
+    schema = Schema({}, {})
+    _add_packaged(schema, "caffe.proto")
+    return schema
+
+
+def _read_all_dialects() -> Schema:
+    schema = read_bvlc_schema()
+    for fork in FORKS:
+        _add_packaged(schema, f"forks/{fork}.proto", fork)
+    return schema
+
+
+_built_in_schema = cache(_read_all_dialects)
+
+
+@lru_cache(maxsize=8)
+def _user_schema(path: str, content: bytes) -> Schema:
+    """Cached by content, so that an editor sees the file change."""
+    schema = _read_all_dialects()
+    read_proto(content.decode("utf-8-sig", "replace"), path, schema)
+    return schema
+
+
+def _add_packaged(schema: Schema, name: str, fork: str | None = None) -> None:
+    text = files("protolint.grammar").joinpath(name).read_text(encoding="utf-8")
+    read_proto(text, name, schema, fork)
