@@ -1,0 +1,123 @@
+"""Working memory, and the two orders in which a blob's axes are stored."""
+
+import threading
+import weakref
+from bisect import bisect
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from enum import Enum, auto
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+_LINE = 64  # Bytes in a cache line, to which every block is aligned.
+_SMALL = 1 << 15  # Below this many bytes malloc is quicker, and it keeps its pages.
+_SLAB = 1 << 30  # Address space only: a page costs memory once it is written.
+
+
+class Layout(Enum):
+    PLAIN = auto()  # Caffe's order.
+    SPATIAL = auto()  # (H, W, N, C) for a blob of four axes; any other blob is plain.
+    ANY = auto()  # Whichever of the two the first bottom has.
+
+
+def oriented(array: Array, layout: Layout) -> Array:
+    """A view with the axes taken from Caffe's order to the layout's, or back again."""
+    return array.transpose(2, 3, 0, 1) if layout is Layout.SPATIAL and array.ndim == 4 else array
+
+
+class Arena:
+    """One thread's memory. A block is free again as soon as the last view of it dies.
+
+    malloc would hand large blocks back to the system, and every pass would pay for their pages
+    anew. First fit keeps reusing the lowest addresses, which are also the ones in the cache.
+    """
+
+    def __init__(self) -> None:
+        self._slabs: list[memoryview] = []
+        self._holes: list[tuple[int, int, int]] = []  # Slab, start and end, in order.
+        self._leases: dict[int, tuple[object, int, int, int]] = {}
+        self._expired: deque[object] = deque()  # Any thread may append, at any moment.
+
+    def take(self, size: int, dtype: DTypeLike) -> Array:
+        """A flat array of `size` bytes."""
+        while self._expired:
+            self._free(*self._leases.pop(id(self._expired.pop()))[1:])
+        padded = -(-size // _LINE) * _LINE
+        slab, start = self._claim(padded)
+        # Views stop at an array whose base is no array, so they all keep this one alive.
+        block = np.frombuffer(self._slabs[slab][start : start + size], dtype)
+        lease = weakref.ref(block, self._expired.append)
+        self._leases[id(lease)] = lease, slab, start, start + padded
+        return block
+
+    def _claim(self, size: int) -> tuple[int, int]:
+        for index, (slab, start, end) in enumerate(self._holes):
+            if end - start >= size:
+                self._holes[index : index + 1] = [(slab, start + size, end)] * (end - start > size)
+                return slab, start
+        memory = np.empty(max(size, _SLAB) + _LINE, np.uint8)
+        self._holes.append((len(self._slabs), -memory.ctypes.data % _LINE, len(memory)))
+        self._slabs.append(memory.data)
+        return self._claim(size)
+
+    def _free(self, slab: int, start: int, end: int) -> None:
+        holes = self._holes
+        first = last = bisect(holes, (slab, start, end))
+        if last < len(holes) and holes[last][:2] == (slab, end):
+            end = holes[last][2]
+            last += 1
+        if first and holes[first - 1][::2] == (slab, start):
+            first -= 1
+            start = holes[first][1]
+        holes[first:last] = [(slab, start, end)]
+
+
+class _Current(threading.local):
+    arena: Arena | None = None
+
+
+_current = _Current()
+
+
+@contextmanager
+def drawing_on(arena: Arena) -> Iterator[None]:
+    """Make `empty` use an arena on this thread."""
+    previous, _current.arena = _current.arena, arena
+    try:
+        yield
+    finally:
+        _current.arena = previous
+
+
+def empty(shape: Sequence[int], dtype: DTypeLike = np.float32) -> Array:
+    """Like `np.empty`, from the running net's memory."""
+    size = prod(shape) * (4 if dtype is np.float32 else np.dtype(dtype).itemsize)
+    arena = _current.arena
+    if size < _SMALL or arena is None:
+        return np.empty(shape, dtype)
+    return arena.take(size, dtype).reshape(shape)
+
+
+def zeros(shape: Sequence[int]) -> Array:
+    array = empty(shape)
+    array.fill(0)
+    return array
+
+
+def reuse(array: Array) -> Array:
+    """Where to write a result of this array's shape: over it, if nothing else needs it."""
+    return array if array.flags.writeable else empty(array.shape)
+
+
+def frozen(array: Array) -> Array:
+    """A read-only view, which `reuse` leaves alone."""
+    view = array.view()
+    view.setflags(write=False)
+    return view

@@ -1,0 +1,192 @@
+"""Arrays that users may hold and edit, and the parameter blobs made of them."""
+
+import weakref
+from collections.abc import Callable
+from math import prod
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from protolint.errors import ProtolintError
+
+from .arrays import Array, Shape
+
+
+class Storage:
+    """A C-contiguous array that knows whether a user could have edited it."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        self._version = 0
+        self._loan: Callable[[], Array | None] = lambda: None
+        self._on_loan = False
+
+    def lend(self) -> Array:
+        """The array for a user: the same object for as long as they hold it or a view of it."""
+        loan = self._loan()
+        if loan is None:
+            # Through a memoryview, so that the user's own views keep the loan alive.
+            loan = np.asarray(self.array.data)
+            self._loan = weakref.ref(loan)
+        self._on_loan = True
+        return loan
+
+    @property
+    def held(self) -> bool:
+        return self._loan() is not None
+
+    def version(self) -> int:
+        """A number that differs from the last one if the contents may have changed since."""
+        if self._on_loan:
+            self._version += 1
+            self._on_loan = self.held
+        return self._version
+
+    def touch(self) -> None:
+        self._version += 1
+
+
+class Dimensions:
+    """What pycaffe's blobs say about their shape."""
+
+    shape: Shape
+
+    @property
+    def count(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def num(self) -> int:
+        return self._legacy_size(0)
+
+    @property
+    def channels(self) -> int:
+        return self._legacy_size(1)
+
+    @property
+    def height(self) -> int:
+        return self._legacy_size(2)
+
+    @property
+    def width(self) -> int:
+        return self._legacy_size(3)
+
+    def _legacy_size(self, axis: int) -> int:
+        if len(self.shape) > 4:
+            raise ProtolintError(f"a blob of shape {self.shape} has over four axes: use `.shape`")
+        return self.shape[axis] if axis < len(self.shape) else 1
+
+
+class _Weights:
+    """The values behind a parameter, filled on first use: loading a file then costs no draws."""
+
+    def __init__(self, fill: Callable[[], Array]) -> None:
+        self.fill = fill
+        self._storage: Storage | None = None
+
+    @property
+    def storage(self) -> Storage:
+        if self._storage is None:
+            self._storage = Storage(np.require(self.fill(), np.float32, "CW"))
+        return self._storage
+
+    def assign(self, values: Array) -> None:
+        if self._storage is None:
+            self._storage = Storage(np.array(values, np.float32, order="C"))
+        else:
+            self._storage.array[...] = values.reshape(self._storage.array.shape)
+            self._storage.touch()
+
+
+class _Gradient(Storage):
+    cleared = True  # It counts as zero, whatever the array holds.
+
+
+class Param(Dimensions):
+    """A parameter blob. Users take `data` and `diff`; the runtime, `value` and `gradient`."""
+
+    def __init__(
+        self,
+        shape: Shape,
+        fill: Callable[[], Array] | None = None,
+        lr_mult: float = 1.0,
+        decay_mult: float = 1.0,
+    ) -> None:
+        self.shape = shape
+        self.lr_mult = lr_mult
+        self.decay_mult = decay_mult
+        self._weights = _Weights(fill or (lambda: np.zeros(shape, np.float32)))
+        self._gradient = _Gradient(np.zeros(shape, np.float32))
+
+    @property
+    def data(self) -> Array:
+        return self._shaped(self._weights.storage.lend())
+
+    @data.setter
+    def data(self, values: ArrayLike) -> None:
+        self.data[...] = values
+
+    @property
+    def diff(self) -> Array:
+        self._settle()
+        return self._shaped(self._gradient.lend())
+
+    @diff.setter
+    def diff(self, values: ArrayLike) -> None:
+        self.diff[...] = values
+
+    @property
+    def learns(self) -> bool:
+        """Whether its gradient is wanted."""
+        return self.lr_mult != 0
+
+    @property
+    def value(self) -> Array:
+        """For reading. After writing to it, call `touch`."""
+        return self._shaped(self._weights.storage.array)
+
+    @property
+    def gradient(self) -> Array:
+        self._settle()
+        return self._shaped(self._gradient.array)
+
+    def version(self) -> tuple[object, int]:
+        """What is derived from the values holds for as long as this stays equal."""
+        storage = self._weights.storage
+        return storage, storage.version()
+
+    def touch(self) -> None:
+        self._weights.storage.touch()
+
+    def assign(self, values: ArrayLike) -> None:
+        """Copy in as many values as the blob has."""
+        self._weights.assign(np.reshape(values, self.shape))
+
+    def reshape(self, *shape: int) -> None:
+        if prod(shape) != self.count:
+            Param.__init__(self, shape, None, self.lr_mult, self.decay_mult)
+        self.shape = shape
+
+    def clear_gradient(self) -> None:
+        self._gradient.cleared = True
+        if self._gradient.held:
+            self._settle()
+
+    def open_gradient(self) -> tuple[Array, bool]:
+        """The gradient's array, and whether the caller must overwrite it rather than add to it."""
+        cleared, self._gradient.cleared = self._gradient.cleared, False
+        return self._shaped(self._gradient.array), cleared
+
+    def share(self, owner: "Param", *, gradient: bool) -> None:
+        self._weights = owner._weights
+        if gradient:
+            self._gradient = owner._gradient
+
+    def _settle(self) -> None:
+        array, cleared = self.open_gradient()
+        if cleared:
+            array.fill(0)
+
+    def _shaped(self, array: Array) -> Array:
+        """Sharers may see one array in different shapes."""
+        return array if array.shape == self.shape else array.reshape(self.shape)
