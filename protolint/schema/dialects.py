@@ -8,8 +8,29 @@ from protolint.errors import UsageError
 from protolint.schema.model import Schema
 from protolint.schema.proto import read_proto
 
-# Each dialect has an overlay, grammar/forks/NAME.proto.
-FORKS: dict[str, str] = {}
+# Each has an overlay, grammar/forks/NAME.proto. A field belongs to the first that declares it.
+FORKS = {
+    "addons": "common add-ons to Caffe",
+    "ssd": "SSD",
+    "rcnn": "Faster R-CNN and R-FCN",
+    "segnet": "SegNet",
+    "deeplab": "DeepLab and PSPNet",
+    "tsn": "Temporal Segment Networks",
+    "nvidia": "NVCaffe",
+    "intel": "Intel Caffe",
+}
+# The other overlays that a fork draws on.
+_BORROWED = {"tsn": ("ssd", "rcnn"), "nvidia": ("ssd",), "intel": ("ssd", "rcnn", "nvidia")}
+
+# The values of `lr_policy` that forks add.
+FORK_RATE_POLICIES = {"plateau": "ssd", "multifixed": "intel"}
+
+
+def allows(dialect: str, fork: str) -> bool:
+    """Whether a file in this dialect may use what `fork` adds. Any fork may have the add-ons."""
+    if dialect == "bvlc":
+        return False
+    return dialect in ("auto", fork) or fork in ("addons", *_BORROWED.get(dialect, ()))
 
 
 def load_schema(proto: str | None = None) -> Schema:
