@@ -2,13 +2,24 @@
 
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 from protolint.findings import Fix
+from protolint.layers.dims import (
+    INT_MAX,
+    MAX_AXES,
+    differ,
+    least_count,
+    plural,
+    shapes_differ,
+    show,
+)
+from protolint.layers.dims import Dim as Dim
+from protolint.layers.dims import Shape as Shape
+from protolint.layers.fillers import FILLER_TYPES, filler_fault
 from protolint.schema.message import Message
 
-Dim = int | None  # None: unknown.
-Shape = tuple[Dim, ...]
+FieldPath = tuple[str | int, ...]  # For `Message.where`, from the layer.
 Arity = tuple[int, int | None]  # At least and at most; None: no limit.
 
 
@@ -29,7 +40,7 @@ class LayerError(Exception):
         rule: str,
         message: str,
         *,
-        at: tuple[str | int, ...] = (),
+        at: FieldPath = (),
         bottoms: Sequence[int] = (),
         axis: int | None = None,
         help: str | None = None,
@@ -38,7 +49,7 @@ class LayerError(Exception):
         super().__init__(message)
         self.rule = rule
         self.message = message
-        self.at = at  # A path for `Message.where`, from the layer.
+        self.at = at
         self.bottoms = bottoms  # The culprits: their producers get labels with their shapes.
         self.axis = axis  # Where the culprits' sizes should agree and do not.
         self.help = help
@@ -52,6 +63,7 @@ class ParamSlot(NamedTuple):
     filler: Message | None  # A FillerParameter, or None to start at `value`.
     value: float = 0.0
     learned: bool = True  # False for statistics, whose multipliers Caffe forces to 0.
+    at: FieldPath = ()  # Where its filler is written.
 
 
 class Spec:
@@ -73,6 +85,7 @@ class Spec:
     backward_reads_top: bool = False
     backward_reads_bottom: bool = False
     aliases_bottom: bool = False  # In Caffe its top shares memory with its bottom.
+    no_gradient: Sequence[int] = ()  # Bottoms whose gradient Caffe aborts rather than compute.
     params: Sequence[ParamSlot] = ()
 
     def __init_subclass__(cls) -> None:
@@ -91,6 +104,10 @@ class Spec:
         """One shape for each top. Called when the rank of every bottom is known."""
         return [bottoms[0]]
 
+    def assumed_rank(self, bottoms: list[Shape | None]) -> int | None:
+        """A rank that can stand for the unknown ones without changing the result."""
+        return None
+
     def partial_top_shapes(self, bottoms: list[Shape | None]) -> Sequence[Shape | None]:
         """What can be said when the rank of some bottom is unknown."""
         return [None] * max(len(self.layer.top), self.tops[0])
@@ -103,8 +120,172 @@ class Spec:
         """The cost of a forward pass over the whole batch."""
         return 0
 
+    def arithmetic(self, bottoms: list[Shape]) -> dict[int, str]:
+        """For each axis of the first top that is worked out here, the sum: "28 - 5 + 1"."""
+        return {}
+
     def allows_force_backward(self, bottom_index: int) -> bool:
         return True
+
+    def infer(
+        self, bottoms: list[Shape | None]
+    ) -> tuple[Sequence[Shape | None], Sequence[Shape | None]]:
+        """The shapes of the tops and of the parameters, after every check that Caffe makes."""
+        if None in bottoms and (rank := self.assumed_rank(bottoms)) is not None:
+            bottoms = [(None,) * rank if shape is None else shape for shape in bottoms]
+        params: Sequence[Shape | None]
+        if None in bottoms:
+            tops, params = self.partial_top_shapes(bottoms), [None] * len(self.params)
+        else:
+            known = cast("list[Shape]", bottoms)
+            tops, params = self.top_shapes(known), self.param_shapes(known)
+        for index, shape in enumerate(tops):
+            if shape is not None and shape not in bottoms:
+                self.check_size(shape, index)
+        for slot, shape in zip(self.params, params, strict=True):
+            if shape is not None:
+                self.check_size(shape, f"its {slot.role} blob")
+            if slot.filler is not None and not self.layer.blobs:
+                self.check_filler(slot.filler, shape, slot.at)
+        return tops, params
+
+    # What the subclasses build their checks from. A `field` is one of the first of `blocks`.
+
+    def error(self, rule: str, message: str, *field: str | int, **details: Any) -> LayerError:
+        return LayerError(rule, message, at=(*self.blocks[:1], *field), **details)
+
+    def describe(self, index: int, shape: Shape | None) -> str:
+        """How a message names a bottom: `data` (1, 3, 8, 8)."""
+        return f"`{self.layer.bottom[index]}` {show(shape)}"
+
+    def slot(self, role: str, field: str, value: float = 0.0) -> ParamSlot:
+        """A parameter that the filler in `field` fills, or `value` if none is written."""
+        block = getattr(self.layer, self.blocks[0])
+        filler = getattr(block, field) if field in block or not value else None
+        return ParamSlot(role, filler, value, at=(self.blocks[0], field))
+
+    def weight_and_bias(self, bias_term: bool) -> list[ParamSlot]:
+        weight = self.slot("weight", "weight_filler")
+        return [weight, self.slot("bias", "bias_filler")] if bias_term else [weight]
+
+    def missing(self, field: str, example: str = "N") -> LayerError:
+        block = self.blocks[0]
+        edit = f"`{field}: {example}` to `{block}`"
+        if block not in self.layer:
+            edit = f"`{block} {{ {field}: {example} }}`"
+        return self.error("missing-parameter", f"`{field}` is required", help=f"add {edit}")
+
+    def positive(self, field: str) -> int:
+        """The value of a field that must be at least 1."""
+        block = getattr(self.layer, self.blocks[0])
+        value: int = getattr(block, field)
+        if 0 < value <= INT_MAX:
+            return value
+        if field not in block:
+            raise self.missing(field)
+        limit = "at least 1" if value < 1 else f"at most {INT_MAX}"
+        raise self.error("invalid-parameter", f"`{field}` must be {limit}, not {value}", field)
+
+    def conflict(self, field: str, other: str) -> LayerError:
+        message = f"`{field}` and `{other}` cannot both be set"
+        return self.error("conflicting-parameters", message, field, help="remove one of them")
+
+    def canonical_axis(self, axis: int, bottom: Shape, field: str = "axis") -> int:
+        """An axis of the first bottom, counted from the front."""
+        rank = len(bottom)
+        if -rank <= axis < rank:
+            return axis % rank
+        raise self.error(
+            "axis-out-of-range",
+            f"`{field}` is {axis}, but {self.describe(0, bottom)} has {plural(rank, 'axis')}",
+            field,
+            bottoms=[0],
+            help=f"use a value from {-rank} to {rank - 1}" if rank else None,
+        )
+
+    def check_rank(self, bottoms: list[Shape], index: int, least: int, most: int | None) -> None:
+        rank = len(bottoms[index])
+        if rank < least or (most is not None and rank > most):
+            raise LayerError(
+                "wrong-rank",
+                f"{self.describe(index, bottoms[index])} has {plural(rank, 'axis')}, "
+                f"and must have {show_arity((least, most))}",
+                at=("bottom", index),
+                bottoms=[index],
+            )
+
+    def mismatch(
+        self, bottoms: list[Shape], a: int, b: int, why: str, axis: int | None = None
+    ) -> LayerError:
+        """Two bottoms that do not go together; `axis` if they should agree on one."""
+        message = f"{self.describe(a, bottoms[a])} and {self.describe(b, bottoms[b])} {why}"
+        return LayerError("shape-mismatch", message, at=("bottom", b), bottoms=[a, b], axis=axis)
+
+    def common_shape(self, bottoms: list[Shape], free_axis: int | None = None) -> Shape:
+        """The shape that all bottoms must have, on every axis but `free_axis`."""
+        common = list(bottoms[0])
+        for index, shape in enumerate(bottoms):
+            if shape == bottoms[0]:
+                continue
+            if len(shape) != len(common):
+                raise self.mismatch(bottoms, 0, index, "must have the same number of axes")
+            for axis, dim in enumerate(shape):
+                if axis != free_axis and differ(common[axis], dim):
+                    first = next(i for i, other in enumerate(bottoms) if other[axis] is not None)
+                    why = "must have the same shape"
+                    if free_axis is not None:
+                        why = f"may differ only on axis {free_axis}"
+                    raise self.mismatch(bottoms, first, index, why, axis)
+                if common[axis] is None:
+                    common[axis] = dim
+        return tuple(common)
+
+    def check_shape(self, bottoms: list[Shape], index: int, wanted: Shape, meaning: str) -> None:
+        if shapes_differ(bottoms[index], wanted):
+            message = f"{self.describe(index, bottoms[index])} must be {show(wanted)}: {meaning}"
+            raise LayerError("shape-mismatch", message, at=("bottom", index), bottoms=[index])
+
+    def check_size(self, shape: Shape, blob: int | str) -> None:
+        """Caffe's limits on any blob: a top, given by its index, or one that is described."""
+        size = 1
+        for dim in shape:
+            if dim is not None:
+                size *= dim if dim > 0 else 0
+        if 0 < size <= INT_MAX and len(shape) <= MAX_AXES:
+            return
+        name = f"`{self.layer.top[blob]}`" if isinstance(blob, int) else blob
+        if len(shape) > MAX_AXES:
+            message = f"{name} would have {len(shape)} axes; Caffe's limit is {MAX_AXES}"
+            raise self.error("blob-too-large", message)
+        if size == 0:
+            message = f"{name} would be {show(shape)}, and every size must be at least 1"
+            raise self.error("empty-blob", message)
+        raise self.error(
+            "blob-too-large",
+            f"{name} would be {show(shape)}: {least_count(shape):,} elements, "
+            f"over Caffe's limit of {INT_MAX:,} (INT_MAX)",
+            help="use a smaller batch or input, or fewer outputs",
+        )
+
+    def check_filler(self, filler: Message, shape: Shape | None, at: FieldPath) -> None:
+        if fault := filler_fault(filler, shape):
+            known = filler.type in FILLER_TYPES
+            help = None if known else f"the types are {', '.join(FILLER_TYPES)}"
+            raise LayerError("invalid-filler", fault.message, at=(*at, fault.field), help=help)
+
+
+def show_arity(arity: Arity) -> str:
+    least, most = arity
+    if most is None:
+        return f"at least {least}"
+    if least == most:
+        return str(least)
+    return f"{least} {'or' if most == least + 1 else 'to'} {most}"
+
+
+def first_rank(bottoms: list[Shape | None]) -> int | None:
+    """The rank of the first bottom that has a known one."""
+    return next((len(shape) for shape in bottoms if shape is not None), None)
 
 
 SPECS: dict[str, type[Spec]] = {}
