@@ -19,5 +19,6 @@ class Options:
     weights: Sequence[str] = ()  # Weight files to hold the net against.
     against: str | None = None  # The training net that a deploy net should match.
     from_scratch: bool = False  # Training is about to start, and no weights will be loaded.
+    exact_paths: bool = False  # Never take a file beside the solver for the net that it names.
     probe: ShapeProbe | None = None
     unsaved: Mapping[str, str] = field(default_factory=dict)  # An editor's texts, by absolute path.

@@ -44,6 +44,9 @@ class Message:
         entry = self._nearest(path)
         if entry is None:
             return Span(self.origin, 0, 0)
+        if isinstance(entry, Block) and entry.start == entry.value_start:  # It has no name to show.
+            line_end = self.origin.line_span(self.origin.position(entry.start)[0]).end
+            return Span(self.origin, entry.start, max(entry.start, min(entry.end, line_end)))
         if isinstance(entry, Block):
             heading = self.origin.text[entry.start : entry.value_start].rstrip(": \t\r\n")
             return Span(self.origin, entry.start, entry.start + len(heading))

@@ -1,6 +1,6 @@
 """The syntax tree. Nodes hold offsets; lines and columns are worked out only for a report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from protolint.findings import Finding
@@ -9,7 +9,10 @@ from protolint.source import Source
 
 @dataclass(slots=True, eq=False)
 class Scalar:
-    """`name: text`, with the value as it is spelled: quotes, escapes, sign and all."""
+    """`name: text`, with the value as it is spelled: quotes, escapes, sign and all.
+
+    Adjacent strings are joined by one space. The text is empty where a syntax error left none.
+    """
 
     name: str
     text: str
@@ -37,6 +40,9 @@ class Block:
                 else:
                     yield field
 
+    def first(self, name: str) -> "Entry | None":
+        return next(self.entries(name), None)
+
 
 @dataclass(slots=True, eq=False)
 class ValueList:
@@ -51,6 +57,12 @@ class ValueList:
 
 Entry = Scalar | Block
 Field = Scalar | Block | ValueList
+
+
+def wrap(name: str, fields: Sequence[Field]) -> Block:
+    """A block that is not in the text, around fields that are. Its start and bracket coincide."""
+    start = min(field.start for field in fields)
+    return Block(name, list(fields), start, start, max(field.end for field in fields))
 
 
 @dataclass(slots=True, eq=False)

@@ -1,0 +1,95 @@
+"""A layer's parameters: their multipliers, and sharing by name."""
+
+from collections.abc import Sequence
+from math import prod
+
+from protolint.findings import Finding, Label
+from protolint.graph.model import Graph, Layer, Param
+from protolint.layers.base import Shape
+from protolint.schema.message import Message
+from protolint.wording import counted, quoted, shape_text
+
+_MULTIPLIERS = ("lr_mult", "decay_mult")
+
+
+class Params:
+    def __init__(self, graph: Graph, *, upgraded: bool) -> None:
+        self.graph = graph
+        self.upgraded = upgraded  # Caffe upgrades net files, but not a net inside a solver.
+        self.sharers: dict[str, list[tuple[Param, Message]]] = {}
+        self.stated: dict[tuple[str, str], Message] = {}  # By shared name and multiplier.
+
+    def attach(self, layer: Layer, shapes: Sequence[Shape | None]) -> None:
+        assert layer.spec is not None
+        slots, blocks = layer.spec.params, layer.message.param
+        layer.params = params = [
+            Param(layer, slot, shape) if slot.learned else Param(layer, slot, shape, 0.0, 0.0)
+            for slot, shape in zip(slots, shapes, strict=True)
+        ]
+        if len(blocks) > len(slots) and layer.type != "Python":
+            roles = f" ({', '.join(slot.role for slot in slots)})" if slots else ""
+            message = (
+                f"{layer.title} has {counted(len(blocks), '`param` block')}"
+                f" for {counted(len(slots), 'parameter blob')}{roles}"
+            )
+            span = layer.message.where("param", len(slots))
+            self._report(Finding(message, span, "too-many-params", help="remove this one"))
+        for param, block in zip(params, blocks, strict=False):
+            if param.slot.learned:
+                param.lr_mult, param.decay_mult = block.lr_mult, block.decay_mult
+            elif block.lr_mult and not (self.upgraded and len(blocks) == 3):
+                message = f"{layer.title} holds statistics, so its `lr_mult` must be 0"
+                help = "remove its `param` blocks; a Scale layer after it learns a scale and shift"
+                self._report(
+                    Finding(message, block.where("lr_mult"), "learned-statistics", help=help)
+                )
+                break
+            if block.name:
+                self._share(param, block)
+
+    def settle_shared_multipliers(self) -> None:
+        """A multiplier that any sharer states holds for them all."""
+        for (name, multiplier), block in self.stated.items():
+            for param, _ in self.sharers[name]:
+                if param.slot.learned:
+                    setattr(param, multiplier, getattr(block, multiplier))
+
+    def _share(self, param: Param, block: Message) -> None:
+        param.name = block.name
+        sharers = self.sharers.setdefault(block.name, [])
+        sharers.append((param, block))
+        owner, owner_block = sharers[0]
+        shared = f"{param.layer.title} shares {quoted(block.name)}"
+        for multiplier in _MULTIPLIERS:
+            if multiplier in block:
+                first = self.stated.setdefault((block.name, multiplier), block)
+                if getattr(first, multiplier) != getattr(block, multiplier) and first is not block:
+                    label = Label(first.where(multiplier), "first stated here")
+                    message = f"{shared}, but states another `{multiplier}` for it"
+                    span = block.where(multiplier)
+                    self._report(Finding(message, span, "shared-param-mismatch", related=(label,)))
+        if owner is param:
+            return
+        param.owner = owner
+        if param.shape is None or owner.shape is None:
+            return
+        if not _can_share(param.shape, owner.shape, block.share_mode == "PERMISSIVE"):
+            self._report(
+                Finding(
+                    f"{shared} with {owner.layer.title}, but needs shape"
+                    f" {shape_text(param.shape)}, not {shape_text(owner.shape)}",
+                    block.where("name"),
+                    "shared-param-mismatch",
+                    related=(Label(owner_block.where("name"), shape_text(owner.shape)),),
+                )
+            )
+
+    def _report(self, finding: Finding) -> None:
+        self.graph.findings.append(finding)
+
+
+def _can_share(first: Shape, second: Shape, by_count: bool) -> bool:
+    if by_count:
+        return None in first + second or prod(n or 0 for n in first) == prod(n or 0 for n in second)
+    pairs = zip(first, second, strict=False)
+    return len(first) == len(second) and all(a == b or None in (a, b) for a, b in pairs)

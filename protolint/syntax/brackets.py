@@ -1,0 +1,149 @@
+"""Finding where a bracket is missing or spare, so that one slip is reported once, at its place."""
+
+import re
+from itertools import pairwise
+
+from protolint.findings import Edit, Finding, Fix, Label
+from protolint.source import Source, Span
+from protolint.syntax.grammar import Token
+from protolint.wording import quoted
+
+_OPENERS = ("BLOCK_START", "OPEN")
+_INDENT = re.compile(r"[ \t]*")
+
+
+def rebalance(tokens: list[Token], source: Source, findings: list[Finding]) -> list[Token]:
+    """Tokens whose brackets pair up. A layer is mended on its own, going by its indentation."""
+    tokens = [single for token in tokens for single in _one_field_each(token)]
+    names = {token.value for token in tokens if token.type == "BLOCK_START"}
+    anchor = "layers" if "layers" in names else "layer"
+    inline_net = any(name.endswith("net_param") for name in names)
+    cuts = [
+        index
+        for index, token in enumerate(tokens)
+        if token.type == "BLOCK_START" and token.value == anchor and not inline_net
+    ]
+    mender = _Mender(source, findings)
+    for start, end in pairwise([0, *cuts, len(tokens)]):
+        mender.mend(tokens[start:end])
+    return mender.mended
+
+
+def _one_field_each(token: Token) -> list[Token]:
+    if token.type != "PLAIN_FIELDS":
+        return [token]
+    return [Token(token.type, [field], field.start, field.end) for field in token.value]
+
+
+class _Mender:
+    def __init__(self, source: Source, findings: list[Finding]) -> None:
+        self.source = source
+        self.findings = findings
+        self.mended: list[Token] = []
+        self.open: list[Token] = []
+        self.indented: set[Token] = set()  # Open blocks whose content is indented past them.
+        self.indents: dict[int, str] = {}
+
+    def mend(self, tokens: list[Token]) -> None:
+        unclosed = sum((token.type in _OPENERS) - (token.type == "CLOSE") for token in tokens)
+        for token, following in zip(tokens, [*tokens[1:], None], strict=False):
+            while unclosed > 0 and self._is_outside_block(token):
+                self._close_block()
+                unclosed -= 1
+            if token.type == "CLOSE":
+                if not self.open or (unclosed < 0 and self._closes_too_early(token, following)):
+                    self._drop(token)
+                    unclosed += 1
+                    continue
+                self._check_pair(self.open.pop(), token)
+            self.mended.append(token)
+            if token.type in _OPENERS:
+                self.open.append(token)
+            elif unclosed < 0 and self._lacks_opener(token, following):
+                self._open_block(token)
+                unclosed += 1
+        while self.open:
+            self._close_block()
+
+    def _indent(self, token: Token) -> str:
+        line = self.source.position(token.start)[0]
+        if line not in self.indents:
+            match = _INDENT.match(self.source.text, self.source.line_starts[line - 1])
+            self.indents[line] = match[0] if match else ""
+        return self.indents[line]
+
+    def _depth_past_block(self, token: Token) -> int | None:
+        """How much deeper than the open block a token is indented, if it starts its line."""
+        indent = self._indent(token)
+        if self.source.position(token.start)[1] != len(indent) + 1:
+            return None
+        return len(indent.expandtabs(4)) - len(self._indent(self.open[-1]).expandtabs(4))
+
+    def _is_outside_block(self, token: Token) -> bool:
+        depth = self._depth_past_block(token) if self.open else None
+        if depth is None:
+            return False
+        if depth > 0:
+            self.indented.add(self.open[-1])
+            return False
+        if token.type == "CLOSE":
+            return depth < 0
+        return self.open[-1] in self.indented or (depth == 0 and len(self.open) > 1)
+
+    def _closes_too_early(self, token: Token, following: Token | None) -> bool:
+        if len(self.open) > 1 or following is None:
+            return False
+        if (self._depth_past_block(token) or 0) > 0:
+            return True
+        return following.type != "CLOSE" and self._depth_past_block(following) != 0
+
+    def _lacks_opener(self, token: Token, following: Token | None) -> bool:
+        heading = token.type == "NAME" and (
+            len(self.mended) < 2 or self.mended[-2].type != "_COLON"
+        )
+        starts_field = following is not None and following.type in ("PLAIN_FIELDS", "BLOCK_START")
+        return starts_field and (heading or token.type == "_COLON")
+
+    def _closer(self, opener: Token) -> str:
+        return ">" if self.source.text[opener.end - 1] == "<" else "}"
+
+    def _report(self, message: str, token: Token, edit: Edit, help: str, *labels: Label) -> None:
+        span = Span(self.source, token.start, token.end)
+        fix = Fix(help.capitalize(), (edit,), safe=False)
+        self.findings.append(
+            Finding(message, span, "unbalanced-brackets", help=help, fix=fix, related=labels)
+        )
+
+    def _close_block(self) -> None:
+        opener, last = self.open.pop(), self.mended[-1]
+        closer = self._closer(opener)
+        line = self.source.position(last.end)[0]
+        name = f"{quoted(opener.value)} " if opener.value else ""
+        self._report(
+            f"this {name}block is never closed: a `{closer}` is missing",
+            opener,
+            Edit(last.end, last.end, f" {closer}"),
+            f"add `{closer}` after line {line}",
+            Label(Span(self.source, last.end - 1, last.end), "it seems to end here"),
+        )
+        self.mended.append(Token("CLOSE", closer, last.end, last.end))
+
+    def _open_block(self, name: Token) -> None:
+        self._report("a `{` is missing", name, Edit(name.end, name.end, " {"), "add `{` here")
+        self.open.append(Token("OPEN", "", name.end, name.end))
+        self.mended.append(self.open[-1])
+
+    def _drop(self, closer: Token) -> None:
+        edit = Edit(closer.start, closer.end, "")
+        self._report(f"there is one `{closer.value}` too many", closer, edit, "remove it")
+
+    def _check_pair(self, opener: Token, closer: Token) -> None:
+        wanted = self._closer(opener)
+        if closer.value != wanted:
+            self._report(
+                f"this block must be closed by `{wanted}`, not `{closer.value}`",
+                closer,
+                Edit(closer.start, closer.end, wanted),
+                f"write `{wanted}`",
+                Label(Span(self.source, opener.start, opener.end), "opened here"),
+            )
