@@ -4,17 +4,19 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from protolint.schema.message import Message
 
-Array = NDArray[np.float32]
+from .arrays import Array, Shape
+
 Random = np.random.Generator
 
 
-def fill(out: Array, filler: Message, random: Random) -> None:
-    """Fill a C-contiguous array in Caffe's axis order as a checked FillerParameter says."""
+def fill(filler: Message, shape: Shape, random: Random) -> Array:
+    """A new array, filled as a FillerParameter says. The layer's spec has checked that."""
+    out = np.empty(shape, np.float32)
     _FILLERS[filler.type](out, filler, random)
+    return out
 
 
 def _constant(out: Array, filler: Message, random: Random) -> None:
