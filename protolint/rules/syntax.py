@@ -184,8 +184,9 @@ describe(
     Some Windows editors add this invisible character to UTF-8 files. Caffe rejects it.
 
     ```diff
-    - \ufefflayer { name: "in" type: "Input" top: "data" input_param { shape { dim: [1, 3, 8, 8] } } }
-    + layer { name: "in" type: "Input" top: "data" input_param { shape { dim: [1, 3, 8, 8] } } }
+    - \ufeffname: "tiny"
+    + name: "tiny"
+      layer { name: "in" type: "Input" top: "data" input_param { shape { dim: [1, 3, 8, 8] } } }
     ```
     """,
 )
