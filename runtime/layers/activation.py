@@ -1,0 +1,243 @@
+"""Functions of each value on its own. ReLU and Dropout are in rectifier.py."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from protolint.layers import activation as specs
+
+from ..arrays import reuse
+from ..kernels.blocks import blockwise
+from .base import Array, Context, Diffs, Layer, Layout
+
+
+def sigmoid(x: Array, out: Array | None = None) -> Array:
+    result: Array = np.divide(1, 1 + np.exp(-x), out=out)
+    return result
+
+
+def softplus(x: Array, out: Array | None = None) -> Array:
+    """log(1 + exp(x)), without overflow."""
+    result: Array = np.add(np.log(1 + np.exp(-abs(x))), np.maximum(x, 0), out=out)
+    return result
+
+
+class Activation(Layer):
+    """A subclass gives the function and its slope, on flat blocks."""
+
+    layout = Layout.ANY
+    per_sample = recycles = True
+    reads_tops = False
+
+    def apply(self, x: Array, out: Array) -> None:
+        """`out` may be `x`."""
+        raise NotImplementedError
+
+    def slope(self, values: Array) -> Array | float:
+        """From the function's values if the layer `reads_tops`, and else from its arguments."""
+        raise self.error("has no backward pass")
+
+    def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
+        top = reuse(bottoms[0])
+        blockwise(self.apply, bottoms[0].reshape(-1), top.reshape(-1))
+        return [top]
+
+    def backward(
+        self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
+    ) -> Diffs:
+        values, gradient = (tops if self.reads_tops else bottoms)[0], reuse(diffs[0])
+        flat = (array.reshape(-1) for array in (diffs[0], values, gradient))
+        blockwise(lambda diff, block, out: np.multiply(diff, self.slope(block), out=out), *flat)
+        return [gradient]
+
+
+class Sigmoid(Activation):
+    type = "Sigmoid"
+    reads_bottoms, reads_tops = False, True
+
+    def apply(self, x: Array, out: Array) -> None:
+        sigmoid(x, out)
+
+    def slope(self, values: Array) -> Array:
+        return values * (1 - values)
+
+
+class TanH(Activation):
+    type = "TanH"
+    reads_bottoms, reads_tops = False, True
+
+    def apply(self, x: Array, out: Array) -> None:
+        np.tanh(x, out=out)
+
+    def slope(self, values: Array) -> Array:
+        return 1 - values * values
+
+
+class ELU(Activation):
+    type = "ELU"
+    spec: specs.ELU
+
+    def apply(self, x: Array, out: Array) -> None:
+        negative = np.minimum(x, 0)
+        np.add(x - negative, self.spec.alpha * (np.exp(negative) - 1), out=out)
+
+    def slope(self, values: Array) -> Array | float:
+        alpha = np.float32(self.spec.alpha)
+        # Arithmetic on the mask is several times as fast as `where`.
+        slope: Array = alpha * np.exp(np.minimum(values, 0)) + (1 - alpha) * (values > 0)
+        return slope
+
+
+class Swish(Activation):
+    type = "Swish"
+    spec: specs.Swish
+
+    def apply(self, x: Array, out: Array) -> None:
+        np.divide(x, 1 + np.exp(-self.spec.beta * x), out=out)
+
+    def slope(self, values: Array) -> Array:
+        scaled = self.spec.beta * values
+        gate = sigmoid(scaled)
+        return gate * (1 + scaled * (1 - gate))
+
+
+class AbsVal(Activation):
+    type = "AbsVal"
+
+    def apply(self, x: Array, out: Array) -> None:
+        np.abs(x, out=out)
+
+    def slope(self, values: Array) -> Array:
+        return sign(values)
+
+
+def sign(x: Array) -> Array:
+    """`np.sign` branches on every value."""
+    signs: Array = (x > 0).view(np.int8) - (x < 0).view(np.int8)
+    return signs
+
+
+class BNLL(Activation):
+    type = "BNLL"
+
+    def apply(self, x: Array, out: Array) -> None:
+        softplus(x, out)
+
+    def slope(self, values: Array) -> Array:
+        return sigmoid(values)
+
+
+class Clip(Activation):
+    type = "Clip"
+    spec: specs.Clip
+
+    def apply(self, x: Array, out: Array) -> None:
+        # If the limits are crossed, Caffe gives the lower and NumPy would give the upper.
+        np.clip(x, self.spec.min, max(self.spec.min, self.spec.max), out=out)
+
+    def slope(self, values: Array) -> Array:
+        return (values >= self.spec.min) & (values <= self.spec.max)
+
+
+class Threshold(Activation):
+    type = "Threshold"
+    spec: specs.Threshold
+
+    def apply(self, x: Array, out: Array) -> None:
+        np.greater(x, self.spec.threshold, out=out)
+
+
+class Power(Activation):
+    type = "Power"
+    spec: specs.Power
+
+    def apply(self, x: Array, out: Array) -> None:
+        np.multiply(x, self.spec.scale, out=out)
+        if self.spec.shift:
+            out += self.spec.shift
+        if self.spec.power != 1:
+            out **= self.spec.power
+
+    def slope(self, values: Array) -> Array | float:
+        spec = self.spec
+        factor = spec.power * spec.scale
+        if spec.power == 1 or factor == 0:
+            return factor
+        return factor * (spec.scale * values + spec.shift) ** (spec.power - 1)
+
+
+def _log_of_base(spec: specs.WithBase) -> float:
+    return 1 if spec.base == -1 else math.log(spec.base)
+
+
+class Exp(Activation):
+    type = "Exp"
+    spec: specs.Exp
+    reads_bottoms, reads_tops = False, True
+
+    def apply(self, x: Array, out: Array) -> None:
+        log_base = _log_of_base(self.spec)
+        np.exp(x * (self.spec.scale * log_base) + self.spec.shift * log_base, out=out)
+
+    def slope(self, values: Array) -> Array:
+        return values * (self.spec.scale * _log_of_base(self.spec))
+
+
+class Log(Activation):
+    type = "Log"
+    spec: specs.Log
+
+    def apply(self, x: Array, out: Array) -> None:
+        np.log(x * self.spec.scale + self.spec.shift, out=out)
+        out *= 1 / _log_of_base(self.spec)
+
+    def slope(self, values: Array) -> Array:
+        spec = self.spec
+        return spec.scale / _log_of_base(spec) / (values * spec.scale + spec.shift)
+
+
+class PReLU(Layer):
+    type = "PReLU"
+    layout = Layout.SPATIAL
+    per_sample = recycles = True
+    reads_tops = False
+
+    def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
+        x, top = bottoms[0], reuse(bottoms[0])
+        extra = self._along_row(x) - 1
+
+        def apply(block: Array, out: Array) -> None:
+            negative = np.minimum(block, np.zeros_like(extra))
+            negative *= extra
+            np.add(block, negative, out=out)
+
+        blockwise(apply, x.reshape(-1, extra.size), top.reshape(-1, extra.size))
+        return [top]
+
+    def backward(
+        self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
+    ) -> Diffs:
+        x, gradient = bottoms[0], reuse(diffs[0])
+        extra = self._along_row(x) - 1
+
+        def differentiate(block: Array, diff: Array, out: Array) -> Array:
+            leaking = diff * (block <= 0)
+            slope_gradient: Array = np.einsum("ij,ij->j", leaking, block)
+            leaking *= extra
+            np.add(diff, leaking, out=out)
+            return slope_gradient
+
+        rows = (array.reshape(-1, extra.size) for array in (x, diffs[0], gradient))
+        along_row = np.sum(blockwise(differentiate, *rows), axis=0)
+        context.accumulate(self.params[0], along_row.reshape(self._row_shape(x)).sum((0, 2)))
+        return [gradient]
+
+    def _row_shape(self, x: Array) -> Sequence[int]:
+        """x[0], with the slopes on the middle axis. Such long rows broadcast quickly."""
+        slopes = self.params[0].count
+        return (x[0].size // slopes, slopes, 1) if x.ndim == 4 else (1, slopes, x[0].size // slopes)
+
+    def _along_row(self, x: Array) -> Array:
+        slopes = self.params[0].value.reshape(-1, 1)
+        return np.broadcast_to(slopes, self._row_shape(x)).reshape(-1)

@@ -1,0 +1,23 @@
+"""Blobs that hold labels or indices. Caffe trusts them, and reads or writes out of bounds."""
+
+import numpy as np
+
+from .base import Array, Layer
+
+
+def checked_indices(
+    layer: Layer, values: Array, count: int, noun: str, things: str, ignored: int | None = None
+) -> Array:
+    """The values as flat integers, truncated as in Caffe: each below `count`, or `ignored`."""
+    values = values.reshape(-1)
+    whole = np.trunc(values)
+    fits = (whole >= 0) & (whole < count)
+    if ignored is not None:
+        fits |= whole == ignored
+    if not fits.all():
+        raise layer.error(
+            f"got the {noun} {values[fits.argmin()]:g}, "
+            f"but its {count} {things} are numbered from 0 to {count - 1}"
+        )
+    indices: Array = whole.astype(np.intp)
+    return indices

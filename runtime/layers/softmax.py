@@ -1,0 +1,234 @@
+"""Layers over an axis of classes: Softmax, the losses that include it, Accuracy and ArgMax."""
+
+from math import prod
+
+import numpy as np
+
+from protolint.layers import activation, loss, reshaping
+
+from .. import blob_files
+from ..arrays import empty, oriented, reuse
+from ..data.paths import locate
+from ..kernels.blocks import blockwise, row_sums
+from .base import Array, Context, Diffs, Layer, Layout
+from .indices import checked_indices
+from .loss import LOG_FLOOR, normalizer
+
+_FLOAT = np.finfo(np.float32)
+_SAFE_EXPONENT = 40  # Scores up to this size give no overflow, and no ratio that underflows.
+
+
+def exponentials(scores: Array, out: Array) -> Array:
+    """Write softmax's numerators for each row to `out`, and return the denominators."""
+    sums = empty((len(scores),))
+
+    def compute(block: Array, exps: Array, totals: Array) -> None:
+        # The maximum of each short row would cost more than all the rest.
+        if not -_SAFE_EXPONENT < block.min(initial=0) <= block.max(initial=0) < _SAFE_EXPONENT:
+            block = block - np.take_along_axis(block, block.argmax(1)[:, None], 1)
+        totals[...] = row_sums(np.exp(block, out=exps))
+
+    blockwise(compute, scores, out, sums)
+    return sums
+
+
+def scale_rows(matrix: Array, factors: Array, out: Array) -> Array:
+    blockwise(np.multiply, matrix, factors[:, None], out)
+    return out
+
+
+def softmax(scores: Array, out: Array) -> Array:
+    return scale_rows(out, 1 / exponentials(scores, out), out)
+
+
+class OverClasses(Layer):
+    """Sees its first bottom as a matrix: a row for each position, a column for each class."""
+
+    def arrange(self) -> None:
+        shape = self.bottom_shapes[0]
+        self.axis = self.spec.axis % len(shape)
+        spatial = len(shape) == 4 and self.axis == 1  # That layout has the classes last.
+        self.layout = Layout.SPATIAL if spatial else Layout.PLAIN
+        self._stored_axis = 3 if spatial else self.axis
+
+    def rows(self, blob: Array) -> Array:
+        if self._stored_axis != blob.ndim - 1:
+            blob = np.moveaxis(blob, self._stored_axis, -1)
+        return blob.reshape(-1, blob.shape[-1])
+
+    def blob(self, rows: Array, shape: tuple[int, ...]) -> Array:
+        """Undo `rows`, for a blob that had the given shape in the layer's layout."""
+        axis = self._stored_axis
+        moved = rows.reshape(*shape[:axis], *shape[axis + 1 :], rows.shape[1])
+        return moved if axis == len(shape) - 1 else np.moveaxis(moved, -1, axis)
+
+    def labels(self, blob: Array) -> tuple[Array, Array]:
+        """Each row's label, and whether it counts. An ignored label becomes 0."""
+        shape, ignored = self.bottom_shapes[0], self.spec.ignore_label
+        aligned = oriented(blob, self.layout).reshape(
+            *shape[: self.axis], 1, *shape[self.axis + 1 :]
+        )
+        values = oriented(aligned, self.layout)
+        labels = checked_indices(self, values, shape[self.axis], "label", "classes", ignored)
+        if ignored is None:
+            return labels, np.ones(len(labels), bool)
+        counted = labels != ignored
+        return labels * counted, counted
+
+
+def _positions(matrix: Array, columns: Array) -> Array:
+    """The flat index of one column in each row."""
+    positions: Array = np.arange(0, matrix.size, matrix.shape[1]) + columns
+    return positions
+
+
+class Softmax(OverClasses):
+    type = "Softmax"
+    spec: activation.Softmax
+    reads_bottoms = False
+    recycles = True
+
+    def arrange(self) -> None:
+        super().arrange()
+        self.per_sample = self.axis > 0
+
+    def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
+        scores = self.rows(bottoms[0])
+        return [self.blob(softmax(scores, reuse(scores)), bottoms[0].shape)]
+
+    def backward(
+        self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
+    ) -> Diffs:
+        def differentiate(diff: Array, top: Array, out: Array) -> None:
+            np.multiply(diff - row_sums(diff * top)[:, None], top, out=out)
+
+        diff = self.rows(diffs[0])
+        gradient = reuse(diff)
+        blockwise(differentiate, diff, self.rows(tops[0]), gradient)
+        return [self.blob(gradient, diffs[0].shape)]
+
+
+class SoftmaxLoss(OverClasses):
+    reads_bottoms = reads_tops = False
+
+    def weights(self, counted: Array) -> Array:
+        """What each row's loss is multiplied by."""
+        batch = prod(self.bottom_shapes[0][: self.axis])
+        return counted * np.float32(1 / normalizer(self.spec, counted, batch))
+
+
+class SoftmaxWithLoss(SoftmaxLoss):
+    type = "SoftmaxWithLoss"
+    spec: loss.SoftmaxWithLoss
+
+    def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
+        scores, shape = self.rows(bottoms[0]), bottoms[0].shape
+        labels, counted = self.labels(bottoms[1])
+        exps = empty(scores.shape)
+        sums = exponentials(scores, exps)
+        positions, weights = _positions(exps, labels), self.weights(counted)
+        # Only SegNet's schema has this field.
+        if class_weights := getattr(self.node.message.loss_param, "class_weighting", ()):
+            count = len(class_weights)
+            indices = checked_indices(self, labels, count, "label", "class weights")
+            weights *= np.array(class_weights, np.float32)[indices]
+        if context.differentiated:
+            context.saved = exps, sums, positions, weights, shape
+        logs = np.log(np.maximum(exps.take(positions) / sums, _FLOAT.tiny))
+        tops = [0 - (logs * weights).sum()]
+        if len(self.top_shapes) > 1:
+            tops.append(self.blob(scale_rows(exps, 1 / sums, empty(exps.shape)), shape))
+        return tops
+
+    def backward(
+        self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
+    ) -> Diffs:
+        exps, sums, positions, weights, shape = context.saved
+        weights = weights * diffs[0]
+        gradient = scale_rows(exps, weights / sums, empty(exps.shape))
+        gradient.reshape(-1)[positions] -= weights
+        return [self.blob(gradient, shape), None]
+
+
+class InfogainLoss(SoftmaxLoss):
+    type = "InfogainLoss"
+    spec: loss.InfogainLoss
+
+    def setup(self) -> None:
+        if len(self.bottom_shapes) < 3:
+            path = locate(self.spec.source, self.node.span.source.path, "infogain matrix")
+            self._matrix = blob_files.read_blob_file(path, "infogain matrix")
+
+    def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
+        scores, shape = self.rows(bottoms[0]), bottoms[0].shape
+        matrix = oriented(bottoms[2], self.layout) if len(bottoms) == 3 else self._matrix
+        classes = scores.shape[1]
+        if matrix.size != classes**2:
+            raise self.error(
+                f"has {classes} classes, so its matrix needs {classes**2} values, not {matrix.size}"
+            )
+        labels, counted = self.labels(bottoms[1])
+        gains = matrix.reshape(classes, classes)[labels] * self.weights(counted)[:, None]
+        probabilities = softmax(scores, empty(scores.shape))
+        context.saved = probabilities, gains, shape
+        total = 0 - (gains * np.log(np.maximum(probabilities, LOG_FLOOR))).sum()
+        return [total, self.blob(probabilities, shape)][: len(self.top_shapes)]
+
+    def backward(
+        self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
+    ) -> Diffs:
+        probabilities, gains, shape = context.saved
+        gradient = (probabilities * row_sums(gains)[:, None] - gains) * diffs[0]
+        return [self.blob(gradient, shape), None, None][: len(self.bottom_shapes)]
+
+
+class Accuracy(OverClasses):
+    type = "Accuracy"
+    spec: loss.Accuracy
+
+    def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
+        scores = self.rows(bottoms[0])
+        classes = scores.shape[1]
+        labels, counted = self.labels(bottoms[1])
+        own = scores.take(_positions(scores, labels))[:, None]
+        # Counting the lower scores makes a tie a miss, as in Caffe, and a NaN too.
+        lower = blockwise(
+            lambda block, own: row_sums((block < own).astype(np.float32)), scores, own
+        )
+        hits = (np.concatenate(lower) >= classes - self.spec.top_k) & counted
+        tops = [np.asarray(np.count_nonzero(hits) / max(np.count_nonzero(counted), 1))]
+        if len(self.top_shapes) > 1:
+            seen = np.bincount(labels, counted, classes)
+            tops.append(np.bincount(labels, hits, classes) / np.maximum(seen, 1))
+        return tops
+
+
+class ArgMax(OverClasses):
+    type = "ArgMax"
+    spec: reshaping.ArgMax
+
+    def arrange(self) -> None:
+        if self.spec.axis is not None:
+            super().arrange()
+        self.per_sample = self.spec.axis is None or self.axis > 0
+
+    def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
+        x = bottoms[0]
+        rows = x.reshape(len(x), -1) if self.spec.axis is None else self.rows(x)
+        indices = np.concatenate(blockwise(self._largest, rows))
+        if not self.spec.out_max_val:
+            found = indices.astype(np.float32)
+        elif self.spec.axis is None:
+            found = np.hstack([indices, np.take_along_axis(rows, indices, 1)])
+        else:
+            found = np.take_along_axis(rows, indices, 1)
+        return [found if self.spec.axis is None else self.blob(found, x.shape)]
+
+    def _largest(self, rows: Array) -> Array:
+        """The columns of each row's `top_k` values. Among equals, Caffe takes the last first."""
+        left = np.maximum(rows[:, ::-1], _FLOAT.min, order="C")
+        found = np.empty((len(rows), self.spec.top_k), np.intp)
+        for column in found.T:
+            column[...] = left.argmax(1)
+            left.put(_positions(left, column), -np.inf)
+        return rows.shape[1] - 1 - found
