@@ -14,6 +14,7 @@ ShapeProbe = Callable[[Layer], Sequence[Shape | None] | None]
 @dataclass(frozen=True, slots=True)
 class Options:
     inputs: Inputs = field(default_factory=dict)  # Shapes for the tops of source or custom layers.
+    configured_inputs: Callable[[str], Inputs] | None = None  # More of them, by a net's path.
     dialect: str = "auto"  # "auto", "bvlc" or the name of one fork.
     proto: str | None = None  # The user's own caffe.proto.
     weights: Sequence[str] = ()  # Weight files to hold the net against.
@@ -22,3 +23,8 @@ class Options:
     exact_paths: bool = False  # Never take a file beside the solver for the net that it names.
     probe: ShapeProbe | None = None
     unsaved: Mapping[str, str] = field(default_factory=dict)  # An editor's texts, by absolute path.
+
+    def inputs_for(self, path: str) -> Inputs:
+        """The shapes for one net file, which may be the one that a solver names."""
+        configured = self.configured_inputs(path) if self.configured_inputs else {}
+        return {**configured, **self.inputs}

@@ -1,5 +1,7 @@
 """Keeping text from users' files inert when it is printed."""
 
+import unicodedata
+
 
 def printable(text: str) -> str:
     """Spell out control characters, line ends, invisible marks and bytes that are not UTF-8."""
@@ -15,3 +17,14 @@ def _spelt(character: str) -> str:
     if 0xDC80 <= code <= 0xDCFF:
         return f"\\x{code - 0xDC00:02x}"
     return character.encode("unicode_escape").decode()
+
+
+def width(text: str) -> int:
+    """How many cells of a terminal printable text fills."""
+    return len(text) if text.isascii() else sum(map(_cells, text))
+
+
+def _cells(character: str) -> int:
+    if unicodedata.category(character) in ("Mn", "Me"):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in ("W", "F") else 1
