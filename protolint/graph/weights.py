@@ -6,6 +6,7 @@ from typing import NamedTuple
 from protolint.graph.model import Layer, Param
 from protolint.layers.base import Shape
 from protolint.schema.weights import StoredBlob, StoredLayer
+from protolint.wording import counted, shape_text
 
 
 class WeightMatch(NamedTuple):
@@ -53,18 +54,21 @@ def _mismatch(layer: Layer, stored: StoredLayer) -> str | None:
     needed = {i for i, param in enumerate(params) if not (stored.omits_shared and param.owner)}
     if not needed <= stored.blobs.keys() <= set(range(len(params))):
         roles = f" ({', '.join(param.slot.role for param in params)})" if params else ""
-        blobs = "blob" if len(params) == 1 else "blobs"
-        return (
-            f"has {len(params)} parameter {blobs}{roles}, but the file stores {len(stored.blobs)}"
-        )
+        blobs = counted(len(params), "parameter blob")
+        return f"has {blobs}{roles}, but the file stores {len(stored.blobs)}"
     for index, blob in stored.blobs.items():
         role, shape = params[index].slot.role, params[index].shape
-        if shape is not None and not blob.fits(shape):
-            return f"has a {role} of shape {_text(shape)}, but the file stores {_text(blob.shape)}"
+        theirs = shape_text(blob.shape)
+        if shape is not None and not blob.fits(shape) and not _fits_loosely(layer, blob, shape):
+            return f"has a {role} of shape {shape_text(shape)}, but the file stores {theirs}"
         if not blob.is_complete:
-            return f"has a {role} whose stored values do not fill its shape, {_text(blob.shape)}"
+            return f"has a {role} whose stored values do not fill its shape, {theirs}"
     return None
 
 
-def _text(shape: Shape) -> str:
-    return f"({', '.join('?' if size is None else str(size) for size in shape)})"
+def _fits_loosely(layer: Layer, blob: StoredBlob, shape: Shape) -> bool:
+    """Copies of a fork's layer disagree on axes of size one: BN has (1, C) or (1, C, 1, 1)."""
+    if layer.spec is None or layer.spec.fork is None:
+        return False
+    squeezed = blob._replace(shape=tuple(size for size in blob.shape if size != 1), legacy=False)
+    return squeezed.fits([size for size in shape if size != 1])

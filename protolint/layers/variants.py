@@ -8,10 +8,10 @@ from protolint.schema.dialects import allows
 from protolint.schema.message import Message
 
 _SpecClass = TypeVar("_SpecClass", bound=type[Spec])
-_VARIANTS: dict[str, list[tuple[Callable[[Message], bool], type[Spec]]]] = {}
+_VARIANTS: dict[str, list[tuple[Callable[[Message], object], type[Spec]]]] = {}
 
 
-def variant(claims: Callable[[Message], bool]) -> Callable[[_SpecClass], _SpecClass]:
+def variant(claims: Callable[[Message], object]) -> Callable[[_SpecClass], _SpecClass]:
     """Use this subclass of a spec for the layers that `claims` accepts. It inherits its `type`."""
 
     def register(spec_class: _SpecClass) -> _SpecClass:
