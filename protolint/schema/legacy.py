@@ -4,7 +4,6 @@ It goes from tree to tree, and each new node has the span of what it stands for.
 point at the old text, and `protolint upgrade` only has to print the result.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from protolint.findings import Finding, Label
@@ -66,8 +65,7 @@ def _lower_v1(net: Message, root: Block, findings: list[Finding]) -> Block:
             )
         )
     lowered: dict[Field, Block] = {layer.block: _lower_v1_layer(layer) for layer in net.layers}
-    entries: Sequence[Field] = list(root.entries()) if len(lowered) else root.fields
-    return replace(root, fields=[lowered.get(entry, entry) for entry in entries])
+    return replace(root, fields=[lowered.get(entry, entry) for entry in root.entries()])
 
 
 def _lower_v1_layer(layer: Message) -> Block:
@@ -127,7 +125,14 @@ def _lower_inputs(net: Message, root: Block, findings: list[Finding]) -> Block:
         needed, given = 4 * len(inputs), "input_dim"
         found = len(dims)
         shapes = [wrap("shape", dims[i : i + 4]) for i in range(0, len(dims), 4)]
-    if found != needed and inputs:
+    others = [field for field in root.fields if field.name not in _INPUT_FIELDS]
+    if found == 0 and not _reads_an_input(net):
+        message = "an `input` without dimensions is dropped"
+        findings.append(
+            Finding(message, net.where("input"), "ignored-legacy-field", help="remove it")
+        )
+        return replace(root, fields=others)
+    if found != needed:
         findings.append(_miscounted(net, inputs, given, found, needed))
     first = inputs[0]
     heading = [
@@ -137,12 +142,21 @@ def _lower_inputs(net: Message, root: Block, findings: list[Finding]) -> Block:
     fields: list[Field] = [*heading, *(replace(entry, name="top") for entry in inputs)]
     if found >= needed:
         fields.append(wrap("input_param", shapes[: len(inputs)]))
-    others = [field for field in root.fields if field.name not in _INPUT_FIELDS]
     # It must be the first layer; short of that, it stays where `input` stood.
     position = sum(field.start < first.start for field in others)
     position = next((i for i, f in enumerate(others[:position]) if f.name == "layer"), position)
     others.insert(position, wrap("layer", fields))
     return replace(root, fields=others)
+
+
+def _reads_an_input(net: Message) -> bool:
+    """Whether a layer reads an `input` that no earlier layer has produced instead."""
+    inputs = set(net.input)
+    for layer in (*net.layers, *net.layer):
+        if not inputs.isdisjoint(layer.bottom):
+            return True
+        inputs.difference_update(layer.top)
+    return False
 
 
 def _miscounted(net: Message, inputs: list[Entry], given: str, found: int, needed: int) -> Finding:

@@ -118,6 +118,7 @@ LEGACY = [
     layers { layer { type: "infogain_loss" source: "h" } }
     layers { layer { type: "hdf5_output" hdf5_output_param { file_name: "o" } } }
     layers { type: RELU bottom: "c" top: "c" } layer { name: "dropped" }""",
+    'input: "x" layer { type: "Input" top: "x" } layer { type: "ReLU" bottom: "x" top: "y" }',
     'layers { type: RELU } layer { type: "ReLU" }',
     'layers { layer { type: "convolution" } }',
     """input: "x" input_dim: [1, 1, 1, 1] layers { layer { type: "padding" } bottom: "x" top: "p" }
