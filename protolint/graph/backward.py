@@ -1,14 +1,15 @@
 """Which layers and bottoms take part in the backward pass, as Caffe decides it."""
 
-from protolint.graph.model import Blob, Graph
+from protolint.graph.model import Blob, Graph, Layer
 
 
-def mark_backward(graph: Graph) -> None:
+def mark_backward(graph: Graph, learners: set[Layer]) -> None:
+    """`learners` are the layers for whose own parameters Caffe wants a backward pass."""
     for layer in graph.layers:
         flags = [blob.needs_gradient for blob in layer.bottoms]
         stated = layer.message.propagate_down
         layer.propagate_down = list(stated) if len(stated) == len(flags) else flags
-        if any(flags) or any(param.lr_mult for param in layer.params):
+        if any(flags) or layer in learners:
             layer.needs_backward = True
             for blob in layer.tops:
                 blob.needs_gradient = True

@@ -1,20 +1,23 @@
 """Building the Graph of a net in one state."""
 
-from collections.abc import Sequence
-
 from protolint.document import Document
 from protolint.findings import Finding, Label
 from protolint.graph.backward import mark_backward
+from protolint.graph.declarations import declared_shapes
+from protolint.graph.explain import explain
+from protolint.graph.losses import weigh_losses
 from protolint.graph.model import Blob, Graph, Layer, State
 from protolint.graph.params import Params
 from protolint.graph.states import candidate_states, is_included
 from protolint.graph.wiring import Wiring
 from protolint.layers import all_specs
-from protolint.layers.base import Arity, LayerError, Shape, Spec
+from protolint.layers.base import Arity, InPlace, LayerError, Shape, Spec
+from protolint.layers.variants import spec_for
 from protolint.options import Options
+from protolint.schema.dialects import allows
 from protolint.schema.message import Message
 from protolint.schema.mistakes import outside_dialect, unknown_layer_type
-from protolint.wording import counted, quoted, shape_text
+from protolint.wording import counted, quoted
 
 
 def build_graph(
@@ -42,13 +45,21 @@ class _Builder:
         self.wiring = Wiring(graph, document)
         self.params = Params(graph, upgraded=net is document.message)
         self.specs = all_specs()
+        self.declared = declared_shapes(document.tree, net)
+        self.errors: dict[Layer, LayerError] = {}
         for message in net.layer:
             if not (message.include or message.exclude) or self._is_included(message):
                 layer = self.wiring.connect(message)
                 graph.layers.append(layer)
                 self._set_up(layer)
+        for layer in graph.layers:
+            if layer.message.loss_weight or (layer.tops and layer.tops[0].loss_weight):
+                error = weigh_losses(layer)
+                if error and layer.spec is not None:
+                    self.errors.setdefault(layer, error)
+        graph.findings += explain(graph, self.errors)
         self.params.settle_shared_multipliers()
-        mark_backward(graph)
+        mark_backward(graph, self.params.learners)
 
     def _is_included(self, message: Message) -> bool:
         if message.include and message.exclude:
@@ -64,29 +75,37 @@ class _Builder:
         return is_included(message, self.graph.state)
 
     def _set_up(self, layer: Layer) -> None:
+        message = layer.message
         spec_class = self._spec_class(layer)
-        self._weigh_losses(layer, spec_class)
-        if spec_class is not None and not self.document.is_damaged(layer.message):
+        if spec_class is not None and spec_class.is_loss:
+            layer.tops = layer.tops or [Blob("", layer, [])]
+            layer.tops[0].loss_weight = 1.0
+        given = self._given_shapes(layer, spec_class)
+        if spec_class is not None and not self.document.is_damaged(message):
             try:
                 _check_counts(layer, spec_class)
-                phase = layer.message.phase if "phase" in layer.message else self.graph.state.phase
-                layer.spec = spec_class(layer.message, phase)
-                self._infer_shapes(layer, layer.spec)
+                phase = message.phase if "phase" in message else self.graph.state.phase
+                layer.spec = spec = spec_class(message, phase)
+                self._infer_shapes(layer, spec, given)
+                if spec.in_place is InPlace.ABORTS and layer.in_place:
+                    help = "give its top a new name, and use that name in the layers that follow"
+                    text = f"it cannot work in place on {quoted(layer.tops[0].name)}"
+                    self.errors[layer] = LayerError(
+                        "in-place-not-allowed", text, at=("top",), help=help
+                    )
                 return
             except LayerError as error:
-                self.graph.findings.append(_explain(layer, error))
+                self.errors[layer] = error
                 if layer.spec is not None:
                     self.params.attach(layer, [None] * len(layer.spec.params))
-        for blob in layer.tops:
-            given = self.options.inputs.get(blob.name) if spec_class is None else None
-            blob.shape = None if given is None else tuple(given)
-            blob.broken = given is None
+        for index, blob in enumerate(layer.tops):
+            blob.shape = None if layer.spec else given.get(index)
+            blob.broken = blob.shape is None
 
     def _spec_class(self, layer: Layer) -> type[Spec] | None:
-        spec_class = self.specs.get(layer.type)
-        if spec_class and (
-            not spec_class.fork or self.options.dialect in ("auto", spec_class.fork)
-        ):
+        dialect = self.options.dialect
+        spec_class = spec_for(layer.message, dialect)
+        if spec_class and (not spec_class.fork or allows(dialect, spec_class.fork)):
             return spec_class
         if not self.document.is_damaged(layer.message) or self._has_own_type(layer):
             self.graph.findings.append(self._unknown_type(layer, spec_class))
@@ -108,65 +127,43 @@ class _Builder:
         known = [name for name, spec in self.specs.items() if not spec.fork or dialect != "bvlc"]
         return unknown_layer_type(layer.type, span, known, dialect)
 
-    def _weigh_losses(self, layer: Layer, spec_class: type[Spec] | None) -> None:
-        weights: Sequence[float] = layer.message.loss_weight
-        if spec_class is not None and spec_class.is_loss:
-            if not layer.tops:
-                layer.tops.append(Blob("", layer, []))
-            weights = weights or [1.0]
-        for blob, weight in zip(layer.tops, weights, strict=False):
-            blob.loss_weight = weight
+    def _given_shapes(self, layer: Layer, spec_class: type[Spec] | None) -> dict[int, Shape]:
+        """What the user says of the tops of a source or custom layer, by index."""
+        if layer.bottoms and spec_class is not None and layer.type != "Python":
+            return {}
+        shapes = {**self.declared.get(layer.message, {}), **self.options.inputs}
+        names = enumerate(layer.message.top)
+        return {index: tuple(shapes[name]) for index, name in names if name in shapes}
 
-    def _infer_shapes(self, layer: Layer, spec: Spec) -> None:
-        shapes = [blob.shape for blob in layer.bottoms if blob.shape is not None]
-        param_shapes: Sequence[Shape | None] = [None] * len(spec.params)
-        tops: Sequence[Shape | None]
-        if len(shapes) == len(layer.bottoms):
-            tops = spec.top_shapes(shapes)
-            if spec.params:
-                param_shapes = spec.param_shapes(shapes)
-        elif any(blob.broken for blob in layer.bottoms):
-            tops = [None] * len(layer.tops)
-            for blob in layer.tops:
+    def _infer_shapes(self, layer: Layer, spec: Spec, given: dict[int, Shape]) -> None:
+        bottoms = [blob.shape for blob in layer.bottoms]
+        tops, params = spec.infer(bottoms, given)
+        if self.options.probe and any(
+            index not in given and (shape is None or None in shape)
+            for index, shape in enumerate(tops)
+        ):
+            probed = enumerate(self.options.probe(layer) or ())
+            if found := {index: shape for index, shape in probed if shape is not None}:
+                tops, params = spec.infer(bottoms, found | given)
+        broken = None in bottoms and any(blob.broken for blob in layer.bottoms)
+        for index, (blob, shape) in enumerate(zip(layer.tops, tops, strict=False)):
+            if broken and index not in given:
                 blob.broken = True
-        else:
-            tops = spec.partial_top_shapes([blob.shape for blob in layer.bottoms])
-        for blob, shape in zip(layer.tops, tops, strict=False):
-            blob.shape = shape
-        if not layer.bottoms or layer.type == "Python" or self.options.probe:
-            self._complete_shapes(layer)
-        if spec.params or layer.message.param:
-            self.params.attach(layer, param_shapes)
-
-    def _complete_shapes(self, layer: Layer) -> None:
-        """Fill in what the text cannot tell, from the caller's inputs or from a probe."""
-        inputs = self.options.inputs if not layer.bottoms or layer.type == "Python" else {}
-        open_tops = [
-            b
-            for b in layer.tops
-            if b.name not in inputs and None in (b.shape or (None,) * (b.shape is None))
-        ]
-        if open_tops and self.options.probe:
-            for blob, shape in zip(layer.tops, self.options.probe(layer) or (), strict=False):
+            else:
                 blob.shape = shape
-        for blob in layer.tops:
-            if blob.name in inputs:
-                blob.shape, blob.broken = tuple(inputs[blob.name]), False
+        if params or layer.message.param:
+            self.params.attach(layer, params)
 
 
 def _check_counts(layer: Layer, spec_class: type[Spec]) -> None:
-    message = layer.message
-    _check_arity("bottom", len(layer.bottoms), spec_class.bottoms)
+    bottoms = len(layer.bottoms)
+    _check_arity("bottom", bottoms, spec_class.bottoms)
     _check_arity("top", len(layer.tops), spec_class.tops)
-    for field, noun, blobs in (
-        ("loss_weight", "top", layer.tops),
-        ("propagate_down", "bottom", layer.bottoms),
-    ):
-        given = len(getattr(message, field))
-        if given and given != len(blobs):
-            text = f"has {counted(len(blobs), noun)} but {counted(given, f'`{field}` value')}"
-            help = f"give `{field}` once for each {noun}, or not at all"
-            raise LayerError("wrong-blob-count", text, at=(field,), help=help)
+    flags = len(layer.message.propagate_down)
+    if flags and flags != bottoms:
+        text = f"it has {counted(bottoms, 'bottom')} but {counted(flags, '`propagate_down` value')}"
+        help = "give `propagate_down` once for each bottom, or not at all"
+        raise LayerError("wrong-blob-count", text, at=("propagate_down",), help=help)
 
 
 def _check_arity(noun: str, count: int, arity: Arity) -> None:
@@ -174,21 +171,5 @@ def _check_arity(noun: str, count: int, arity: Arity) -> None:
     if count < least or (most is not None and count > most):
         bound = least if count < least else most or 0
         qualifier = "" if least == most else "at least " if count < least else "at most "
-        text = f"takes {qualifier}{counted(bound, noun)}, but has {count}"
+        text = f"it takes {qualifier}{counted(bound, noun)}, but has {count}"
         raise LayerError("wrong-blob-count", text, at=(noun, bound) if count > bound else ())
-
-
-def _explain(layer: Layer, error: LayerError) -> Finding:
-    culprits = [layer.bottoms[index] for index in error.bottoms]
-    return Finding(
-        f"{layer.title} {error.message}",
-        layer.message.where(*error.at) if error.at else layer.span,
-        error.rule,
-        help=error.help,
-        fix=error.fix,
-        related=tuple(
-            Label(blob.span, f"{quoted(blob.name)} is {shape_text(blob.shape)}")
-            for blob in culprits
-            if blob.producer is not None
-        ),
-    )

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from protolint.findings import Finding
 from protolint.layers.base import Dim, ParamSlot, Shape, Spec
+from protolint.layers.dims import count, total
 from protolint.schema.message import Message
 from protolint.source import Span
+from protolint.wording import quoted
 
 if TYPE_CHECKING:
     from protolint.diagnostics import Diagnostic
 
-Inputs = Mapping[str, Sequence[int]]
+Inputs = Mapping[str, Sequence[Dim]]
 
 
 class State(NamedTuple):
@@ -78,6 +80,14 @@ class Layer:
         return [param.shape for param in self.params]
 
     @property
+    def param_count(self) -> Dim:
+        """The values in the parameter blobs that it owns."""
+        if self.spec is None:
+            return None
+        owned = [param.shape for param in self.params if param.owner is None]
+        return total(None if shape is None else count(shape) for shape in owned)
+
+    @property
     def in_place(self) -> bool:
         pairs = zip(self.bottoms, self.tops, strict=False)
         return any(bottom.name == top.name for bottom, top in pairs)
@@ -86,7 +96,11 @@ class Layer:
     def multiply_adds(self) -> Dim:
         bottoms = [blob.shape for blob in self.bottoms if blob.shape is not None]
         tops = [blob.shape for blob in self.tops if blob.shape is not None]
-        if self.spec is None or len(bottoms) + len(tops) < len(self.bottoms) + len(self.tops):
+        if self.spec is None:
+            return None
+        if type(self.spec).multiply_adds is Spec.multiply_adds:
+            return 0  # Whatever the shapes.
+        if len(bottoms) + len(tops) < len(self.bottoms) + len(self.tops):
             return None
         return self.spec.multiply_adds(bottoms, tops)
 
@@ -94,7 +108,7 @@ class Layer:
     def title(self) -> str:
         """How a message names it: Convolution layer `conv1`."""
         kind = f"{self.type} layer".strip()
-        return f"{kind} `{self.name}`" if self.name else f"unnamed {kind}"
+        return f"{kind} {quoted(self.name)}" if self.name else f"unnamed {kind}"
 
     @property
     def span(self) -> Span:

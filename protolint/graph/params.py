@@ -1,11 +1,11 @@
 """A layer's parameters: their multipliers, and sharing by name."""
 
 from collections.abc import Sequence
-from math import prod
 
 from protolint.findings import Finding, Label
 from protolint.graph.model import Graph, Layer, Param
 from protolint.layers.base import Shape
+from protolint.layers.dims import counts_differ, shapes_differ
 from protolint.schema.message import Message
 from protolint.wording import counted, quoted, shape_text
 
@@ -18,6 +18,7 @@ class Params:
         self.upgraded = upgraded  # Caffe upgrades net files, but not a net inside a solver.
         self.sharers: dict[str, list[tuple[Param, Message]]] = {}
         self.stated: dict[tuple[str, str], Message] = {}  # By shared name and multiplier.
+        self.learners: set[Layer] = set()
 
     def attach(self, layer: Layer, shapes: Sequence[Shape | None]) -> None:
         assert layer.spec is not None
@@ -34,10 +35,15 @@ class Params:
             )
             span = layer.message.where("param", len(slots))
             self._report(Finding(message, span, "too-many-params", help="remove this one"))
+        # Three blocks on BatchNorm are the old style, whose multipliers the upgrade zeroes.
+        zeroed = self.upgraded and layer.type == "BatchNorm" and len(blocks) == 3
+        # Caffe looks at this layer's own blocks alone, so it counts bare statistics too.
+        if not zeroed and (len(blocks) < len(slots) or any(block.lr_mult for block in blocks)):
+            self.learners.add(layer)
         for param, block in zip(params, blocks, strict=False):
             if param.slot.learned:
                 param.lr_mult, param.decay_mult = block.lr_mult, block.decay_mult
-            elif block.lr_mult and not (self.upgraded and len(blocks) == 3):
+            elif block.lr_mult and not zeroed:
                 message = f"{layer.title} holds statistics, so its `lr_mult` must be 0"
                 help = "remove its `param` blocks; a Scale layer after it learns a scale and shift"
                 self._report(
@@ -45,7 +51,7 @@ class Params:
                 )
                 break
             if block.name:
-                self._share(param, block)
+                self._share(param, block, () if zeroed else _MULTIPLIERS)
 
     def settle_shared_multipliers(self) -> None:
         """A multiplier that any sharer states holds for them all."""
@@ -54,13 +60,13 @@ class Params:
                 if param.slot.learned:
                     setattr(param, multiplier, getattr(block, multiplier))
 
-    def _share(self, param: Param, block: Message) -> None:
+    def _share(self, param: Param, block: Message, multipliers: Sequence[str]) -> None:
         param.name = block.name
         sharers = self.sharers.setdefault(block.name, [])
         sharers.append((param, block))
         owner, owner_block = sharers[0]
         shared = f"{param.layer.title} shares {quoted(block.name)}"
-        for multiplier in _MULTIPLIERS:
+        for multiplier in multipliers:
             if multiplier in block:
                 first = self.stated.setdefault((block.name, multiplier), block)
                 if getattr(first, multiplier) != getattr(block, multiplier) and first is not block:
@@ -73,7 +79,8 @@ class Params:
         param.owner = owner
         if param.shape is None or owner.shape is None:
             return
-        if not _can_share(param.shape, owner.shape, block.share_mode == "PERMISSIVE"):
+        differ = counts_differ if block.share_mode == "PERMISSIVE" else shapes_differ
+        if differ(param.shape, owner.shape):
             self._report(
                 Finding(
                     f"{shared} with {owner.layer.title}, but needs shape"
@@ -86,10 +93,3 @@ class Params:
 
     def _report(self, finding: Finding) -> None:
         self.graph.findings.append(finding)
-
-
-def _can_share(first: Shape, second: Shape, by_count: bool) -> bool:
-    if by_count:
-        return None in first + second or prod(n or 0 for n in first) == prod(n or 0 for n in second)
-    pairs = zip(first, second, strict=False)
-    return len(first) == len(second) and all(a == b or None in (a, b) for a, b in pairs)

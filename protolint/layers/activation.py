@@ -194,9 +194,6 @@ class Dropout(Activation):
     def resolve(self) -> None:
         self.ratio: float = self.layer.dropout_param.dropout_ratio
         self.active = self.phase == "TRAIN"
-        if self.active and not 0 <= self.ratio <= 1:  # Caffe checks when it draws the mask.
-            message = f"`dropout_ratio` must be from 0 to 1, not {self.ratio:g}"
-            raise self.error("invalid-parameter", message, "dropout_ratio")
 
 
 class Softmax(Spec):

@@ -1,23 +1,16 @@
 """The contract of a layer spec: everything about a layer type that is known without running it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple, cast
 
 from protolint.findings import Fix
-from protolint.layers.dims import (
-    INT_MAX,
-    MAX_AXES,
-    differ,
-    least_count,
-    plural,
-    shapes_differ,
-    show,
-)
+from protolint.layers.dims import INT_MAX, MAX_AXES, differ, least_count, shapes_differ, show_axes
 from protolint.layers.dims import Dim as Dim
 from protolint.layers.dims import Shape as Shape
 from protolint.layers.fillers import FILLER_TYPES, filler_fault
 from protolint.schema.message import Message
+from protolint.wording import closest, listed, quoted, shape_text
 
 FieldPath = tuple[str | int, ...]  # For `Message.where`, from the layer.
 Arity = tuple[int, int | None]  # At least and at most; None: no limit.
@@ -51,7 +44,7 @@ class LayerError(Exception):
         self.message = message
         self.at = at
         self.bottoms = bottoms  # The culprits: their producers get labels with their shapes.
-        self.axis = axis  # Where the culprits' sizes should agree and do not.
+        self.axis = axis  # Where the culprits' sizes are wrong, so they can be traced back.
         self.help = help
         self.fix = fix
 
@@ -128,9 +121,12 @@ class Spec:
         return True
 
     def infer(
-        self, bottoms: list[Shape | None]
+        self, bottoms: list[Shape | None], given: Mapping[int, Shape] | None = None
     ) -> tuple[Sequence[Shape | None], Sequence[Shape | None]]:
-        """The shapes of the tops and of the parameters, after every check that Caffe makes."""
+        """The shapes of the tops and of the parameters, after every check that Caffe makes.
+
+        `given` overrides the shapes of some tops, by index.
+        """
         if None in bottoms and (rank := self.assumed_rank(bottoms)) is not None:
             bottoms = [(None,) * rank if shape is None else shape for shape in bottoms]
         params: Sequence[Shape | None]
@@ -139,6 +135,8 @@ class Spec:
         else:
             known = cast("list[Shape]", bottoms)
             tops, params = self.top_shapes(known), self.param_shapes(known)
+        if given:
+            tops = [given.get(index, shape) for index, shape in enumerate(tops)]
         for index, shape in enumerate(tops):
             if shape is not None and shape not in bottoms:
                 self.check_size(shape, index)
@@ -156,7 +154,7 @@ class Spec:
 
     def describe(self, index: int, shape: Shape | None) -> str:
         """How a message names a bottom: `data` (1, 3, 8, 8)."""
-        return f"`{self.layer.bottom[index]}` {show(shape)}"
+        return f"{quoted(self.layer.bottom[index])} {shape_text(shape)}"
 
     def slot(self, role: str, field: str, value: float = 0.0) -> ParamSlot:
         """A parameter that the filler in `field` fills, or `value` if none is written."""
@@ -197,7 +195,7 @@ class Spec:
             return axis % rank
         raise self.error(
             "axis-out-of-range",
-            f"`{field}` is {axis}, but {self.describe(0, bottom)} has {plural(rank, 'axis')}",
+            f"`{field}` is {axis}, but {self.describe(0, bottom)} has {show_axes(rank)}",
             field,
             bottoms=[0],
             help=f"use a value from {-rank} to {rank - 1}" if rank else None,
@@ -208,7 +206,7 @@ class Spec:
         if rank < least or (most is not None and rank > most):
             raise LayerError(
                 "wrong-rank",
-                f"{self.describe(index, bottoms[index])} has {plural(rank, 'axis')}, "
+                f"{self.describe(index, bottoms[index])} has {show_axes(rank)}, "
                 f"and must have {show_arity((least, most))}",
                 at=("bottom", index),
                 bottoms=[index],
@@ -242,7 +240,9 @@ class Spec:
 
     def check_shape(self, bottoms: list[Shape], index: int, wanted: Shape, meaning: str) -> None:
         if shapes_differ(bottoms[index], wanted):
-            message = f"{self.describe(index, bottoms[index])} must be {show(wanted)}: {meaning}"
+            message = (
+                f"{self.describe(index, bottoms[index])} must be {shape_text(wanted)}: {meaning}"
+            )
             raise LayerError("shape-mismatch", message, at=("bottom", index), bottoms=[index])
 
     def check_size(self, shape: Shape, blob: int | str) -> None:
@@ -253,25 +253,32 @@ class Spec:
                 size *= dim if dim > 0 else 0
         if 0 < size <= INT_MAX and len(shape) <= MAX_AXES:
             return
-        name = f"`{self.layer.top[blob]}`" if isinstance(blob, int) else blob
+        name = quoted(self.layer.top[blob]) if isinstance(blob, int) else blob
         if len(shape) > MAX_AXES:
             message = f"{name} would have {len(shape)} axes; Caffe's limit is {MAX_AXES}"
             raise self.error("blob-too-large", message)
         if size == 0:
-            message = f"{name} would be {show(shape)}, and every size must be at least 1"
+            message = f"{name} would be {shape_text(shape)}, and every size must be at least 1"
             raise self.error("empty-blob", message)
         raise self.error(
             "blob-too-large",
-            f"{name} would be {show(shape)}: {least_count(shape):,} elements, "
+            f"{name} would be {shape_text(shape)}: {least_count(shape):,} elements, "
             f"over Caffe's limit of {INT_MAX:,} (INT_MAX)",
             help="use a smaller batch or input, or fewer outputs",
         )
 
     def check_filler(self, filler: Message, shape: Shape | None, at: FieldPath) -> None:
-        if fault := filler_fault(filler, shape):
-            known = filler.type in FILLER_TYPES
-            help = None if known else f"the types are {', '.join(FILLER_TYPES)}"
-            raise LayerError("invalid-filler", fault.message, at=(*at, fault.field), help=help)
+        fault = filler_fault(filler, shape)
+        if fault is None:
+            return
+        error = LayerError("invalid-filler", fault.message, at=(*at, fault.field))
+        if filler.type not in FILLER_TYPES:
+            error.help = f"the types are {listed(FILLER_TYPES)}"
+            if guess := closest(filler.type, FILLER_TYPES):
+                error.help = f"did you mean `{guess}`?"
+                span, safe = filler.where_value("type"), guess == filler.type.lower()
+                error.fix = Fix.replace(span, f'"{guess}"', f"Change to `{guess}`", safe=safe)
+        raise error
 
 
 def show_arity(arity: Arity) -> str:

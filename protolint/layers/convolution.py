@@ -1,7 +1,16 @@
 """Convolution, its transpose, and the unfolding behind both."""
 
 from protolint.layers.base import InPlace, LayerError, first_rank
-from protolint.layers.dims import INT_MAX, Dim, Shape, count, plural, show_dim, show_product
+from protolint.layers.dims import (
+    INT_MAX,
+    MAX_AXES,
+    Dim,
+    Shape,
+    count,
+    show_axes,
+    show_dim,
+    show_product,
+)
 from protolint.layers.window import Geometry, Sliding, downsampling_formula
 from protolint.schema.message import Message
 
@@ -73,7 +82,7 @@ class Unfolding(Sliding):
     def _wrong_rank(self, bottom: Shape, spatial: int, field: str, fault: str) -> LayerError:
         message = (
             f"`{field}` {fault}, but {self.describe(0, bottom)} has "
-            f"{plural(spatial, 'axis')} after the channels"
+            f"{show_axes(spatial)} after the channels"
         )
         help = "give each of kernel_size, stride, pad and dilation once, or once for each axis"
         return self.error("wrong-value-count", message, field, bottoms=[0], help=help)
@@ -81,7 +90,7 @@ class Unfolding(Sliding):
     def assumed_rank(self, bottoms: list[Shape | None]) -> int | None:
         spatial = max(map(len, (self.kernel, self.stride, self.pad, self.dilation)))
         return first_rank(bottoms) or (
-            self.axis + 1 + spatial if 0 <= self.axis < 32 and spatial > 1 else None
+            self.axis + 1 + spatial if 0 <= self.axis < MAX_AXES and spatial > 1 else None
         )
 
     def partial_top_shapes(self, bottoms: list[Shape | None]) -> list[Shape | None]:
@@ -140,7 +149,7 @@ class Convolution(Unfolding):
         layer, conv = self.layer, self.layer.convolution_param
         if len(layer.top) != len(layer.bottom):
             message = (
-                f"needs a top for each bottom, and has {len(layer.top)} for {len(layer.bottom)}"
+                f"it needs a top for each bottom, and has {len(layer.top)} for {len(layer.bottom)}"
             )
             raise LayerError("wrong-blob-count", message, at=("top",))
         self.num_output = self.positive("num_output")

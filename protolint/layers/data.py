@@ -1,24 +1,27 @@
 """Layers through which data enters and leaves a net."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-from protolint.layers.base import LayerError, ParamSlot, Spec
-from protolint.layers.dims import Dim, Shape, differ, four_axes, plural, show
+from protolint.layers.base import Arity, LayerError, ParamSlot, Spec
+from protolint.layers.dims import Dim, Shape, differ, four_axes
 from protolint.schema.message import Message
+from protolint.wording import counted, shape_text
 
 
 class Source(Spec):
     """A layer with no bottoms."""
 
     bottoms = (0, 0)
-    tops = (1, None)
+    tops: ClassVar[Arity] = (1, None)
 
     def per_top(self, field: str) -> list[Any]:
         """The values of a field that is given once for all tops, or once for each."""
         values, tops = getattr(getattr(self.layer, self.blocks[0]), field), len(self.layer.top)
         if len(values) not in (1, tops):
-            message = f"`{field}` is given {plural(len(values), 'time')} for {plural(tops, 'top')}"
+            message = (
+                f"`{field}` is given {counted(len(values), 'time')} for {counted(tops, 'top')}"
+            )
             help = "give it once, or once for each top"
             raise self.error("wrong-value-count", message, field, help=help)
         return list(values) * (tops // len(values))
@@ -147,12 +150,14 @@ class ImageSource(Source):
         channels, height, width = record
         crop, means = self.transform.crop_size, len(self.transform.mean_values)
         if crop and min(height or crop, width or crop) < crop:
-            message = f"`crop_size` {crop} is larger than the images, which are {show(record)}"
+            message = (
+                f"`crop_size` {crop} is larger than the images, which are {shape_text(record)}"
+            )
             raise LayerError("out-of-bounds", message, at=("transform_param", "crop_size"))
         if means > 1 and differ(means, channels):
             raise LayerError(
                 "wrong-value-count",
-                f"`mean_value` is given {means} times, but the images are {show(record)}",
+                f"`mean_value` is given {means} times, but the images are {shape_text(record)}",
                 at=("transform_param", "mean_value"),
                 help="give it once, or once for each channel",
             )

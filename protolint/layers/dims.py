@@ -64,6 +64,10 @@ def show(shape: Shape | None) -> str:
     return "?" if shape is None else f"({', '.join(map(show_dim, shape))})"
 
 
+def show_axes(number: int) -> str:
+    return "1 axis" if number == 1 else f"{number} axes"
+
+
 def show_product(dims: Shape) -> str:
     return " * ".join(map(show_dim, dims)) or "1"
 

@@ -1,7 +1,8 @@
 """Layers that add, multiply or compare blobs element by element."""
 
 from protolint.layers.base import InPlace, Spec, first_rank
-from protolint.layers.dims import Dim, Shape, count, differ, plural
+from protolint.layers.dims import Dim, Shape, count, differ
+from protolint.wording import counted
 
 
 class Eltwise(Spec):
@@ -20,7 +21,7 @@ class Eltwise(Spec):
         self.stable_prod_grad: bool = eltwise.stable_prod_grad
         self.coeffs: tuple[float, ...] = tuple(eltwise.coeff) or (1.0,) * inputs
         if len(self.coeffs) != inputs:
-            message = f"has {plural(len(self.coeffs), '`coeff` value')} for {inputs} bottoms"
+            message = f"it has {counted(len(self.coeffs), '`coeff` value')} for {inputs} bottoms"
             help = "give one `coeff` for each bottom, or none"
             raise self.error("wrong-value-count", message, "coeff", help=help)
         if self.operation == "PROD":

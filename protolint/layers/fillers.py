@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from protolint.layers.dims import Shape, differ, show
+from protolint.layers.dims import Shape, differ
 from protolint.schema.message import Message
+from protolint.wording import shape_text
 
 FILLER_TYPES = (
     "constant",
@@ -42,12 +43,12 @@ def filler_fault(filler: Message, shape: Shape | None) -> FillerFault | None:
 def _shape_fault(filler: Message, shape: Shape) -> FillerFault | None:
     kind = filler.type
     if kind == "bilinear" and (len(shape) != 4 or differ(shape[2], shape[3])):
-        message = f"a bilinear filler needs a square blob with 4 axes, not {show(shape)}"
+        message = f"a bilinear filler needs a square blob with 4 axes, not {shape_text(shape)}"
         return FillerFault("type", message)
     if not shape:
         if kind in ("xavier", "msra", "positive_unitball") or filler.sparse >= 0:
             return FillerFault("type", f"this {kind} filler cannot fill a blob with no axes")
     elif shape[0] is not None and filler.sparse > shape[0]:
-        message = f"`sparse` is {filler.sparse}, more than the first axis of {show(shape)}"
+        message = f"`sparse` is {filler.sparse}, more than the first axis of {shape_text(shape)}"
         return FillerFault("sparse", message)
     return None

@@ -9,11 +9,12 @@ from protolint.layers.dims import (
     axis_name,
     count,
     differ,
-    plural,
+    show_axes,
     show_dim,
     total,
     with_dim,
 )
+from protolint.wording import counted
 
 
 class AlongAxis(Spec):
@@ -67,8 +68,8 @@ class Slice(AlongAxis):
         tops = len(self.layer.top)
         if self.points and len(self.points) != tops - 1:
             message = (
-                f"has {plural(len(self.points), '`slice_point` value')}, "
-                f"and needs {tops - 1} for {plural(tops, 'top')}"
+                f"it has {counted(len(self.points), '`slice_point` value')}, "
+                f"and needs {tops - 1} for {counted(tops, 'top')}"
             )
             raise self.error("wrong-value-count", message, "slice_point")
         for index, (before, point) in enumerate(pairwise((0, *self.points))):
@@ -169,7 +170,7 @@ class Crop(Spec):
         if len(self.offset) not in (1, cropped):
             message = (
                 f"`offset` is given {len(self.offset)} times, but {self.describe(0, bottom)} "
-                f"has {plural(cropped, 'axis')} from axis {axis} on"
+                f"has {show_axes(cropped)} from axis {axis} on"
             )
             raise self.error("wrong-value-count", message, "offset", bottoms=[0])
         return (0,) * axis + self.offset * (cropped // len(self.offset))
@@ -229,7 +230,7 @@ class Filter(Spec):
         filtered, tops = len(self.layer.bottom) - 1, len(self.layer.top)
         self.no_gradient = (filtered,)
         if tops != filtered:
-            message = f"needs a top for each bottom but the selector: {filtered}, not {tops}"
+            message = f"it needs a top for each bottom but the selector: {filtered}, not {tops}"
             raise LayerError("wrong-blob-count", message, at=("top",))
 
     def top_shapes(self, bottoms: list[Shape]) -> list[Shape]:

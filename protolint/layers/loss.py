@@ -1,24 +1,26 @@
 """Losses, and Accuracy: layers that hold predictions against targets and give one number."""
 
-from protolint.layers.base import LayerError, Spec
-from protolint.layers.dims import (
-    Shape,
-    count,
-    counts_differ,
-    differ,
-    four_axes,
-    show,
-    show_dim,
-)
+from collections.abc import Sequence
+from typing import ClassVar
+
+from protolint.layers.base import Arity, LayerError, Spec
+from protolint.layers.dims import Shape, count, counts_differ, differ, four_axes, show_dim
+from protolint.wording import shape_text
+
+
+def _spatial_difference(scores: Shape, labels: Shape) -> int | None:
+    """The first axis after the channels on which two maps of the same rank differ."""
+    axes = range(2, len(scores) if len(scores) == len(labels) else 0)
+    return next((axis for axis in axes if differ(scores[axis], labels[axis])), None)
 
 
 class Comparison(Spec):
     """The first bottom holds predictions, and the second their targets."""
 
-    bottoms = (2, 2)
-    no_gradient = (1,)
+    bottoms: ClassVar[Arity] = (2, 2)
+    no_gradient: Sequence[int] = (1,)
 
-    def partial_top_shapes(self, bottoms: list[Shape | None]) -> list[Shape | None]:
+    def partial_top_shapes(self, bottoms: list[Shape | None]) -> Sequence[Shape | None]:
         return [(), None][: len(self.layer.top) or 1]
 
     def check_labels(self, bottoms: list[Shape], wanted: Shape) -> None:
@@ -28,7 +30,7 @@ class Comparison(Spec):
 
     def wrong_labels(self, bottoms: list[Shape], wanted: Shape) -> LayerError:
         scores, labels = bottoms[:2]
-        one_hot = not counts_differ(scores, labels)
+        one_hot = None not in scores and count(scores) == count(labels)
         advice = "give class indices, not one-hot vectors: " if one_hot else ""
         return LayerError(
             "label-mismatch",
@@ -36,7 +38,8 @@ class Comparison(Spec):
             f"prediction, but {self.describe(1, labels)} holds {show_dim(count(labels))}",
             at=("bottom", 1),
             bottoms=[0, 1],
-            help=f"{advice}labels of shape {show(wanted)} would fit",
+            axis=_spatial_difference(scores, labels),
+            help=f"{advice}labels of shape {shape_text(wanted)} would fit",
         )
 
     def check_classes(self, bottoms: list[Shape], axis: int) -> int:
@@ -116,8 +119,7 @@ class NormalizedLoss(Loss):
 class SoftmaxWithLoss(NormalizedLoss):
     """Softmax followed by the cross-entropy with integer labels: the loss for classification.
 
-    Give it raw scores. It needs one label for each position off the class axis. A second top
-    gives the probabilities.
+    Give it raw scores. It needs one label for each position off the class axis.
     """
 
     type = "SoftmaxWithLoss"
@@ -127,6 +129,14 @@ class SoftmaxWithLoss(NormalizedLoss):
     def resolve(self) -> None:
         super().resolve()
         self.axis: int = self.layer.softmax_param.axis
+        # Its inner Softmax inherits the loss weights, and no number of them suits both layers.
+        if len(self.layer.top) > 1 and self.fork is None:
+            raise LayerError(
+                "wrong-blob-count",
+                "Caffe aborts on its second top, with or without `loss_weight`",
+                at=("top", 1),
+                help="remove that top, and add a Softmax layer for the probabilities",
+            )
 
     def top_shapes(self, bottoms: list[Shape]) -> list[Shape]:
         self.check_batch(bottoms)
@@ -165,7 +175,7 @@ class InfogainLoss(NormalizedLoss):
         self.check_batch(bottoms)
         classes = bottoms[0][self.check_classes(bottoms, self.axis)]
         if len(bottoms) == 3 and counts_differ(bottoms[2], (classes, classes)):
-            why = f"do not fit: the matrix must hold {show((classes, classes))} values"
+            why = f"do not fit: the matrix must hold {shape_text((classes, classes))} values"
             raise self.mismatch(bottoms, 0, 2, why)
         return [(), bottoms[0]][: len(self.layer.top) or 1]
 

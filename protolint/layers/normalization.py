@@ -1,6 +1,6 @@
 """Layers that rescale their input by its own statistics."""
 
-from protolint.layers.base import InPlace, LayerError, ParamSlot, Spec
+from protolint.layers.base import InPlace, ParamSlot, Spec
 from protolint.layers.dims import Shape, four_axes
 
 
@@ -55,16 +55,6 @@ class BatchNorm(Spec):
         )
         self.moving_average_fraction: float = norm.moving_average_fraction
         self.eps: float = norm.eps
-        if len(self.layer.param) < 3:  # Caffe takes three for the old style, and zeroes them.
-            for index, param in enumerate(self.layer.param):
-                if param.lr_mult != 0:
-                    raise LayerError(
-                        "invalid-parameter",
-                        f"its statistics are not learned, so `lr_mult` must be 0, "
-                        f"not {param.lr_mult:g}",
-                        at=("param", index, "lr_mult"),
-                        help="remove the `param` blocks; a Scale layer learns the scale and shift",
-                    )
 
     def top_shapes(self, bottoms: list[Shape]) -> list[Shape]:
         self.check_rank(bottoms, 0, 2, None)

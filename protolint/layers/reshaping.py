@@ -7,12 +7,12 @@ from protolint.layers.dims import (
     count,
     counts_differ,
     least_count,
-    plural,
-    show,
+    show_axes,
     show_dim,
     show_product,
     with_dim,
 )
+from protolint.wording import counted, shape_text
 
 
 class Flatten(Spec):
@@ -82,9 +82,7 @@ class Reshape(Spec):
         end = rank if self.num_axes == -1 else start + self.num_axes
         if not 0 <= start <= end <= rank:
             field = "num_axes" if 0 <= start <= rank else "axis"
-            message = (
-                f"`{field}` reaches past the {plural(rank, 'axis')} of {self.describe(0, bottom)}"
-            )
+            message = f"`{field}` reaches past the {show_axes(rank)} of {self.describe(0, bottom)}"
             raise self.error("axis-out-of-range", message, field, bottoms=[0])
         return start, end
 
@@ -102,7 +100,10 @@ class Reshape(Spec):
         for index, dim in enumerate(self.dims):
             if dim == 0:
                 if start + index >= len(bottom):
-                    message = f"`dim: 0` copies axis {start + index}, which {self.describe(0, bottom)} lacks"
+                    message = (
+                        f"`dim: 0` copies axis {start + index}, "
+                        f"which {self.describe(0, bottom)} does not have"
+                    )
                     raise self.error(
                         "axis-out-of-range", message, "shape", "dim", index, bottoms=[0]
                     )
@@ -115,7 +116,7 @@ class Reshape(Spec):
             shape = (*bottom[:start], *new, *bottom[end:])
             message = (
                 f"the {show_dim(count(bottom))} values of {self.describe(0, bottom)} "
-                f"do not fill {show(shape)} exactly"
+                f"do not fill {shape_text(shape)} exactly"
             )
             help = None if -1 in self.dims else "a `dim` of -1 is worked out, and 0 is copied"
             raise self.error("indivisible-size", message, "shape", bottoms=[0], help=help)
@@ -185,7 +186,7 @@ class ArgMax(Spec):
         if choices is not None and self.top_k > choices:
             message = (
                 f"`top_k` is {self.top_k}, but {self.describe(0, bottom)} "
-                f"has only {plural(choices, 'value')} to choose from"
+                f"has only {counted(choices, 'value')} to choose from"
             )
             raise self.error("out-of-bounds", message, "top_k", bottoms=[0])
         return [top]

@@ -69,7 +69,8 @@ class Sliding(Spec):
             f"`{self.layer.top[0]}` would be {self.formula(bottom[axis], window, index)} = {size}",
             "pad" if self.upsamples else "kernel_size",
             bottoms=[0],
-            help="use a smaller pad" if self.upsamples else "use a smaller kernel or a pad",
+            axis=axis,
+            help="use a smaller pad" if self.upsamples else "use a smaller kernel, or add a pad",
         )
 
 

@@ -89,6 +89,22 @@ describe(
 )
 
 describe(
+    "N106",
+    "in-place-not-allowed",
+    Severity.ERROR,
+    """A layer that refuses to work in place has the same top and bottom.
+
+    AbsVal, Flatten, Reshape and Split abort.
+
+    ```diff
+      layer { name: "in" type: "Input" top: "data" input_param { shape { dim: [1, 3, 8, 8] } } }
+    - layer { name: "flat" type: "Flatten" bottom: "data" top: "data" }
+    + layer { name: "flat" type: "Flatten" bottom: "data" top: "flat" }
+    ```
+    """,
+)
+
+describe(
     "N201",
     "too-many-params",
     Severity.ERROR,
@@ -112,7 +128,7 @@ describe(
     Severity.ERROR,
     """BatchNorm's statistics are given a learning rate.
 
-    They are averaged, not learned. Caffe overrules exactly three `param` blocks, and aborts on fewer.
+    They are averaged, not learned. Caffe overrules three `param` blocks, and aborts on fewer.
 
     ```diff
       layer { name: "in" type: "Input" top: "data" input_param { shape { dim: [1, 3, 8, 8] } } }
