@@ -4,14 +4,15 @@ from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-from protolint.findings import Finding, Fix, Severity
+from protolint.findings import Finding, Severity
 from protolint.graph.model import Graph, Layer
+from protolint.graph.weights import match_weights, rename_fix
 from protolint.rules.base import describe, once_each, rule
+from protolint.schema.weights import StoredLayer, read_weights
 from protolint.wording import closest, counted, listed, quoted
 
 if TYPE_CHECKING:
     from protolint.analysis import Analysis
-    from protolint.schema.weights import StoredLayer
 
 _MOST_NAMES = 5
 _MOST_GUESSES = 200  # Guessing compares each unloaded layer with each unused one.
@@ -115,10 +116,6 @@ describe(
 
 
 def _findings(analysis: "Analysis") -> Iterator[Finding]:
-    # A check without weights does not pay for these.
-    from protolint.graph.weights import match_weights
-    from protolint.schema.weights import read_weights
-
     graphs = analysis.graphs
     names = {layer.name for graph in graphs for layer in graph.layers}
     files = {}
@@ -160,7 +157,7 @@ def _is_trained(layer: Layer) -> bool:
     return layer.needs_backward and any(p.lr_mult or not p.slot.learned for p in layer.params)
 
 
-def _meant_name(layer: Layer, unused: dict[str, "StoredLayer"]) -> str | None:
+def _meant_name(layer: Layer, unused: dict[str, StoredLayer]) -> str | None:
     """Of the unused stored layers that would load into this one, that with the nearest name."""
     shapes = layer.param_shapes
     fitting = [
@@ -176,17 +173,14 @@ def _unloaded(layer: Layer, source: str, guess: str | None, is_trained: bool) ->
     message = f"{layer.title} has no weights in {source}, so it keeps its fillers' values"
     finding = Finding(message, layer.span, "unloaded-layer")
     if guess is not None:
-        span = layer.message.where_value("name")
-        plain = "name" in layer.message and guess.isprintable() and not {*guess} & {*'"\\'}
-        fix = Fix.replace(span, f'"{guess}"', f"Rename to {quoted(guess)}", safe=False)
         help = f"the stored layer {quoted(guess)} fits it and is unused; did you mean that name?"
-        return finding._replace(help=help, fix=fix if plain else None)
+        return finding._replace(help=help, fix=rename_fix(layer, guess))
     if is_trained:
         return finding._replace(severity=Severity.NOTE, help="that is right for a new layer")
     return finding._replace(help="give it the name that it had in training")
 
 
-def _unrelated(path: str, stored: list["StoredLayer"], graph: Graph) -> Finding:
+def _unrelated(path: str, stored: list[StoredLayer], graph: Graph) -> Finding:
     theirs = [layer.name for layer in stored if layer.blobs]
     ours = [layer.name for layer in graph.layers if layer.params]
     help = f"the file has weights for {_some(theirs)}, and the net needs them for {_some(ours)}"

@@ -1,0 +1,180 @@
+"""Pairs the layers of a deploy net with those of the net that it was trained as.
+
+Weights go by name, so names anchor the layers that have them. The others are paired by where they
+stand: from each anchor, both nets are followed upstream to the next anchor or junction. What only
+training needs (data, losses, side branches) is upstream of no anchor, and so is never met.
+"""
+
+from collections import deque
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from protolint.graph.model import Blob, Graph, Layer
+
+_TRANSPARENT = ("Dropout", "Split", "Flatten")  # In TEST they leave the values as they are.
+
+
+class Path(NamedTuple):
+    """How a bottom is made: an origin, and the layers with one bottom and top that follow it."""
+
+    origin: Blob
+    steps: list[Layer]
+
+
+class Rewiring(NamedTuple):
+    layer: Layer
+    bottom: int
+    origin: Layer
+    trained: Layer  # The layer's counterpart.
+    trained_origin: Layer
+
+
+class Pairing:
+    def __init__(self, deploy: Graph, train: Graph) -> None:
+        self.pairs: dict[Layer, Layer] = {}  # From the deploy net to the training net.
+        self.extra: dict[Layer, None] = {}  # Of the deploy net.
+        self.missing: dict[Layer, Layer] = {}  # Of the training net, with the layer it should feed.
+        self.rewired: list[Rewiring] = []
+        self.inputs: dict[Blob, Blob] = {}
+        self._queue: deque[tuple[Layer, Layer]] = deque()
+        self._by_name = {layer.name: layer for layer in reversed(train.layers) if layer.name}
+        for layer in deploy.layers:
+            namesake = self._by_name.get(layer.name)
+            if namesake and (layer.params or namesake.params) and layer.bottoms:
+                self._pair(layer, namesake)
+        self._anchors = {*self.pairs, *self.pairs.values()}
+        self._follow()
+        self._pair_heads(deploy, train)
+
+    def _pair(self, layer: Layer, trained: Layer) -> None:
+        if layer not in self.pairs:
+            self.pairs[layer] = trained
+            self._queue.append((layer, trained))
+
+    def _pair_heads(self, deploy: Graph, train: Graph) -> None:
+        """The layers after the last anchor, from the outputs back."""
+        losses = [layer for layer in train.layers if layer.type == "SoftmaxWithLoss" and layer.spec]
+        outputs = {blob.producer for blob in deploy.outputs}
+        by_place: dict[tuple[str, Layer | None], list[Layer]] = {}
+        taken = set(self.pairs.values())
+        for layer in train.layers:
+            if layer.params and layer.bottoms and layer not in taken:
+                origin = self._path(layer.bottoms[0]).origin.producer
+                by_place.setdefault((layer.type, origin), []).append(layer)
+        for layer in reversed(deploy.layers):
+            if layer in self.pairs or layer in self.extra or not layer.bottoms:
+                continue
+            namesake = self._by_name.get(layer.name)
+            if layer.params:
+                self._pair_renamed(layer, by_place)
+            elif namesake and namesake.type == layer.type and not _is_opaque(layer):
+                self._pair(layer, namesake)
+            elif layer.type == "Softmax" and len(losses) == 1 and layer in outputs:
+                self._compare(layer, 0, losses[0], losses[0].bottoms[0], strict=False)
+            self._follow()
+        self.extra |= {layer: None for layer in deploy.layers if layer.params and layer.bottoms}
+        self.extra = {layer: None for layer in self.extra if layer not in self.pairs}
+        taken = set(self.pairs.values())
+        self.missing = {lost: fed for lost, fed in self.missing.items() if lost not in taken}
+
+    def _pair_renamed(
+        self, layer: Layer, by_place: dict[tuple[str, Layer | None], list[Layer]]
+    ) -> None:
+        path = self._path(layer.bottoms[0])
+        origin = path.origin.producer and self.pairs.get(path.origin.producer)
+        candidates = by_place.get((layer.type, origin), []) if origin else []
+
+        def distance(trained: Layer) -> tuple[int, bool]:
+            steps = self._path(trained.bottoms[0]).steps
+            return abs(len(steps) - len(path.steps)), trained.param_shapes != layer.param_shapes
+
+        if candidates:
+            candidates.remove(nearest := min(candidates, key=distance))
+            self._pair(layer, nearest)
+
+    def _follow(self) -> None:
+        while self._queue:
+            layer, trained = self._queue.popleft()
+            if len(layer.bottoms) != len(trained.bottoms) or _is_opaque(layer):
+                continue
+            ours, theirs = self._in_order(layer), self._in_order(trained)
+            for index, trained_index in zip(ours, theirs, strict=True):
+                self._compare(layer, index, trained, trained.bottoms[trained_index])
+
+    def _in_order(self, layer: Layer) -> list[int]:
+        """The indices of the bottoms; sorted by origin where their order makes no difference."""
+        indices = list(range(len(layer.bottoms)))
+        if layer.type == "Eltwise" and not layer.message.eltwise_param.coeff:
+            origins = [self._path(blob).origin.producer for blob in layer.bottoms]
+            names = [
+                origin.name if origin in self._anchors and origin else "" for origin in origins
+            ]
+            indices.sort(key=names.__getitem__)
+        return indices
+
+    def _path(self, blob: Blob) -> Path:
+        steps = []
+        while (layer := blob.producer) and len(layer.bottoms) == 1 and not _is_opaque(layer):
+            if layer in self._anchors or (len(layer.tops) > 1 and layer.type != "Split"):
+                break
+            if layer.type not in _TRANSPARENT:
+                steps.append(layer)
+            blob = layer.bottoms[0]
+        return Path(blob, steps[::-1])
+
+    def _compare(
+        self, layer: Layer, index: int, trained: Layer, blob: Blob, *, strict: bool = True
+    ) -> None:
+        """Follow a bottom upstream in both nets. Unless `strict`, other origins are no fault."""
+        ours, theirs = self._path(layer.bottoms[index]), self._path(blob)
+        origin, trained_origin = ours.origin.producer, theirs.origin.producer
+        if origin is None or trained_origin is None:
+            return
+        if not origin.bottoms and not trained_origin.bottoms:
+            self.inputs.setdefault(ours.origin, theirs.origin)
+        elif self._corresponds(origin, trained_origin):
+            self._pair(origin, trained_origin)
+        elif self._may_differ(origin, trained_origin) or not strict:
+            if any(step.params for step in ours.steps):
+                self._align(ours.steps, theirs.steps, layer, report=False)
+            return
+        else:
+            self.rewired.append(Rewiring(layer, index, origin, trained, trained_origin))
+            return
+        self._align(ours.steps, theirs.steps, layer, report=True)
+        if not origin.bottoms:  # Preprocessing in the net may stand for `transform_param`.
+            for step in ours.steps:
+                self.extra.pop(step, None)
+
+    def _corresponds(self, layer: Layer, trained: Layer) -> bool:
+        if layer in self.pairs or trained in self._anchors:
+            return self.pairs.get(layer) is trained
+        namesake = self._by_name.get(layer.name, trained)
+        return layer.type == trained.type and (namesake is trained or namesake.type != layer.type)
+
+    def _may_differ(self, origin: Layer, trained: Layer) -> bool:
+        """Training may make in the net what the deploy net is given, or the reverse."""
+        if any(layer.bottoms and _is_opaque(layer) for layer in (origin, trained)):
+            return True
+        is_cut = not origin.bottoms or not trained.bottoms
+        return is_cut and origin not in self._anchors and trained not in self._anchors
+
+    def _align(self, ours: list[Layer], theirs: list[Layer], fed: Layer, *, report: bool) -> None:
+        types = ([kind_of(layer) for layer in steps] for steps in (ours, theirs))
+        for tag, start, end, first, last in SequenceMatcher(None, *types).get_opcodes():
+            if tag == "equal":
+                for layer, trained in zip(ours[start:end], theirs[first:last], strict=True):
+                    self.pairs.setdefault(layer, trained)
+            elif report:
+                self.extra |= dict.fromkeys(ours[start:end])
+                self.missing |= dict.fromkeys(theirs[first:last], [*ours, fed][end])
+
+
+def kind_of(layer: Layer) -> str:
+    """Its type, with the faster spellings of a convolution taken for one."""
+    return "Convolution" if "Depthwise" in layer.type else layer.type
+
+
+def _is_opaque(layer: Layer) -> bool:
+    """Nothing is known of what it computes, so nothing is said of it."""
+    return layer.spec is None or layer.type == "Python"
