@@ -140,6 +140,16 @@ class Clip(Activation):
         return (values >= self.spec.min) & (values <= self.spec.max)
 
 
+class ReLU6(Activation):
+    type = "ReLU6"
+
+    def apply(self, x: Array, out: Array) -> None:
+        np.clip(x, 0, 6, out=out)
+
+    def slope(self, values: Array) -> Array:
+        return (values > 0) & (values < 6)
+
+
 class Threshold(Activation):
     type = "Threshold"
     spec: specs.Threshold

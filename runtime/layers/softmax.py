@@ -121,6 +121,10 @@ class SoftmaxWithLoss(SoftmaxLoss):
     type = "SoftmaxWithLoss"
     spec: loss.SoftmaxWithLoss
 
+    def setup(self) -> None:
+        if len(self.node.tops) > 2:
+            raise self.error("cannot be run with R-FCN's third top")
+
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         scores, shape = self.rows(bottoms[0]), bottoms[0].shape
         labels, counted = self.labels(bottoms[1])
