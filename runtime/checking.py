@@ -1,0 +1,33 @@
+"""The static checks that come before a run."""
+
+import os
+from dataclasses import replace
+
+from protolint.analysis import Analysis, analyze_source
+from protolint.document import Kind, read_source
+from protolint.errors import ProtolintError
+from protolint.graph.model import State
+from protolint.project.settings import Project
+
+from .data.probe import probe_shapes
+
+_MOST_ERRORS = 10
+
+
+def analyze_for_running(
+    path: str | os.PathLike[str],
+    kind: Kind,
+    state: State | None = None,
+    project: Project | None = None,
+    *,
+    from_scratch: bool = False,
+) -> Analysis:
+    """Unlike `check`, this opens the data, and no configuration can silence an error."""
+    options = (project or Project()).options(path)
+    options = replace(options, from_scratch=from_scratch, exact_paths=True, probe=probe_shapes)
+    return analyze_source(read_source(path), options, state, kind)
+
+
+def refuse_errors(analysis: Analysis) -> None:
+    if analysis.errors:
+        raise ProtolintError("\n".join(map(str, analysis.errors[:_MOST_ERRORS])))

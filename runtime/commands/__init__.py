@@ -1,0 +1,1 @@
+"""The commands that need NumPy. `protolint.cli` loads each by name."""

@@ -1,0 +1,78 @@
+"""`protolint dataset`: build an LMDB and its mean file."""
+
+import argparse
+from pathlib import Path
+
+from protolint.errors import UsageError
+from protolint.report.text import printable
+from protolint.wording import counted
+
+from ..dataset.sources import read_samples
+from ..dataset.writer import Recipe, build_database
+from .flags import positive
+from .progress import progress_bar
+
+_LONGEST_SIDE = 1 << 14
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "sources",
+        nargs="+",
+        type=Path,
+        metavar="SOURCE",
+        help="an image list; a folder with a folder for each class; IDX or .npy images and "
+        "labels; CIFAR's .bin files; or an .npz",
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="LMDB", help="the folder to make (or name it last)"
+    )
+    parser.add_argument("--root", type=Path, metavar="DIR", help="where a list's paths start")
+    parser.add_argument("--keys", nargs=2, metavar=("IMAGES", "LABELS"), help="an .npz's arrays")
+    sizes = parser.add_mutually_exclusive_group()
+    sizes.add_argument("--resize", type=_size, metavar="HxW", help="one size for all images")
+    sizes.add_argument("--keep-sizes", action="store_true", help="allow mixed sizes; no mean file")
+    parser.add_argument("--gray", action="store_true", help="read image files as one channel")
+    parser.add_argument("--encode", choices=("jpg", "png"), help="store compressed images")
+    parser.add_argument(
+        "--shuffle",
+        action=argparse.BooleanOptionalAction,
+        help="store in a random order (default: only a folder of classes)",
+    )
+    parser.add_argument("--seed", type=positive, default=1, metavar="N", help="of that order")
+
+
+def run(args: argparse.Namespace) -> int:
+    sources, output = args.sources, args.output
+    if output is None:
+        *sources, output = sources
+    if not sources:
+        raise UsageError("name the source, and then the database to make")
+    samples = read_samples(sources, args.root, args.keys)
+    # A Data layer reads in order, and a net cannot learn from one class after another.
+    shuffle = bool(samples.classes) if args.shuffle is None else args.shuffle
+    seed = args.seed if shuffle else None
+    recipe = Recipe(args.resize, args.keep_sizes, args.gray, args.encode, seed)
+    with progress_bar(len(samples.labels)) as bar:
+        built = build_database(samples, output, recipe, bar.advance)
+    size = "shape " + str(built.shape) if built.shape else "mixed sizes"
+    labels = f"labels {min(samples.labels)} to {max(samples.labels)}"
+    lines = [f"Wrote {counted(built.count, 'record')} of {size} with {labels} to {output}"]
+    if built.mean_file:
+        lines.append(f"Mean image: {built.mean_file}")
+    if len(built.channel_means) <= 4:
+        lines.append(" ".join(f"mean_value: {mean:.4g}" for mean in built.channel_means))
+    if built.classes_file:
+        lines.append(f"Class names: {built.classes_file}")
+    classes = len(set(samples.labels))
+    if not shuffle and 1 < classes <= built.count / 10 and samples.labels == sorted(samples.labels):
+        lines.append("note: the records are sorted by label; for training, pass --shuffle")
+    print("\n".join(map(printable, lines)))
+    return 0
+
+
+def _size(text: str) -> tuple[int, int]:
+    sides = [positive(side) for side in text.lower().replace(",", "x").split("x", 1)]
+    if max(sides) > _LONGEST_SIDE:
+        raise argparse.ArgumentTypeError(f"a side may be at most {_LONGEST_SIDE}")
+    return sides[0], sides[-1]

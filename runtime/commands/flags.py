@@ -1,0 +1,113 @@
+"""The flags of Caffe's own tool, in its spellings and ours, and the checks before a command."""
+
+import argparse
+import logging
+import sys
+from typing import Any
+
+from protolint.analysis import Analysis
+from protolint.document import Kind
+from protolint.errors import ProtolintError, UsageError
+from protolint.findings import Severity
+from protolint.graph.model import State
+from protolint.project.lint import reported
+from protolint.project.settings import Project
+from protolint.report.terminal import print_diagnostics
+from protolint.wording import counted
+
+from ..checking import analyze_for_running
+
+log = logging.getLogger(__name__)
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+_EFFECTS = ("stop", "snapshot", "none")
+_CAFFE_FLAGS: dict[str, dict[str, Any]] = {
+    "solver": {"metavar": "FILE", "help": "the solver, as Caffe takes it"},
+    "model": {"metavar": "FILE", "help": "the net, as Caffe takes it"},
+    "weights": {"metavar": "A,B", "type": _names, "action": "extend", "help": "weights to load"},
+    "snapshot": {"metavar": "STATE", "help": "resume from this .solverstate"},
+    "iterations": {"metavar": "N", "type": positive, "default": 50, "help": "batches (default 50)"},
+    "phase": {"type": str.upper, "choices": ("TRAIN", "TEST"), "help": "default: TRAIN"},
+    "stage": {"metavar": "A,B", "type": _names, "action": "extend", "help": "the net's stages"},
+    "level": {"metavar": "N", "type": int, "default": 0, "help": "the net's level"},
+    "gpu": {"metavar": "IDS", "help": "accepted; the CPU is used"},
+    "sigint_effect": {"choices": _EFFECTS, "default": "stop", "help": "of Ctrl-C (default stop)"},
+    "sighup_effect": {"choices": _EFFECTS, "default": "snapshot", "help": "(default snapshot)"},
+}
+
+
+def add_flags(parser: argparse.ArgumentParser, file: str, *used: str) -> None:
+    """The flag `file` may also be given bare. As in Caffe, all commands take all flags."""
+    used += (file, "stage", "level", "gpu")
+    parser.add_argument("file", nargs="?", metavar=file.upper(), help=f"the {file}'s .prototxt")
+    for name, options in _CAFFE_FLAGS.items():
+        spellings = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}", f"-{name}"])
+        if name in used:
+            parser.add_argument(*spellings, **options)
+        else:
+            parser.add_argument(*spellings, dest=f"ignored_{name}", help=argparse.SUPPRESS)
+    parser.add_argument("--threads", metavar="N", type=positive, help="default: one for each core")
+    parser.add_argument("--log", metavar="FILE", help="also write a log in Caffe's format")
+    parser.add_argument(
+        "--allow-python", action="store_true", help="import the modules that Python layers name"
+    )
+    parser.add_argument("--dialect", help="auto, bvlc or the name of a fork")
+    parser.add_argument("--proto", metavar="FILE", help="your own caffe.proto")
+
+
+def named_file(args: argparse.Namespace, flag: str) -> str:
+    given: list[str] = [name for name in (args.file, getattr(args, flag)) if name]
+    if len(given) != 1:
+        raise UsageError(f"name one {flag}, either as the first argument or with --{flag}")
+    return given[0]
+
+
+def net_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {"keep": [], "threads": args.threads, "allow_python": args.allow_python}
+
+
+def check_first(
+    args: argparse.Namespace,
+    kind: Kind,
+    phase: str,
+    *,
+    from_scratch: bool = False,
+    show: bool = True,
+) -> Analysis:
+    """Show the errors and warnings of the file that a command names. An error ends the command."""
+    path = named_file(args, "solver" if kind == "solver" else "model")
+    project = Project(dialect=args.dialect, proto=args.proto)
+    state = State(phase, frozenset(args.stage or ()), args.level)
+    analysis = analyze_for_running(path, kind, state, project, from_scratch=from_scratch)
+    if from_scratch and analysis.document.message.weights:
+        analysis = analyze_for_running(path, kind, state, project)
+    if show:
+        warnings = [d for d in reported(analysis, project) if d.severity is Severity.WARNING]
+        print_diagnostics(warnings + analysis.errors, sys.stderr)
+        _explain_unused_flags(args, analysis)
+    if analysis.errors:
+        raise ProtolintError(
+            f"nothing was run, because of {counted(len(analysis.errors), 'error')}"
+        )
+    return analysis
+
+
+def _explain_unused_flags(args: argparse.Namespace, analysis: Analysis) -> None:
+    for name in _CAFFE_FLAGS:
+        if getattr(args, f"ignored_{name}", None):
+            log.warning("--%s means nothing to this command, here as in Caffe", name)
+    message = analysis.document.message
+    if not analysis.errors and (
+        args.gpu or ("solver_mode" in message and message.solver_mode == "GPU")
+    ):
+        log.warning("a GPU was asked for; protolint runs on the CPU")

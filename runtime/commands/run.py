@@ -1,0 +1,131 @@
+"""`protolint run`: check a solver, and train with it."""
+
+import argparse
+import logging
+import shlex
+import signal
+import sys
+import traceback
+from contextlib import ExitStack
+from pathlib import Path
+
+from protolint.errors import ProtolintError, UsageError
+from protolint.report.text import printable
+
+from ..solver.group import Group, MpiGroup
+from ..solver.snapshots import Snapshots
+from ..solver.solver import Solver
+from ..threads import default_threads
+from .flags import add_flags, check_first, named_file, net_options
+from .logs import logging_to, open_output
+from .monitor import Metrics, Monitor, weight_report
+from .progress import Bar, progress_bar
+from .signals import Signals
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_flags(parser, "solver", "weights", "snapshot", "sigint_effect", "sighup_effect")
+    parser.add_argument("--metrics", metavar="FILE", help="write losses and test scores as CSV")
+    parser.add_argument("--overwrite", action="store_true", help="replace another run's snapshots")
+    parser.add_argument("--mpi", action="store_true", help="train on every rank of mpiexec")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.snapshot and args.weights:
+        raise UsageError("give --snapshot to resume or --weights to fine-tune, but not both")
+    if not args.mpi:
+        return _train(args, Group())
+    group = MpiGroup()
+    args.threads = args.threads or max(default_threads() // group.on_this_machine, 1)
+    try:
+        return _train(args, group)
+    except (ProtolintError, OSError, MemoryError, KeyboardInterrupt) as error:
+        for line in f"error: rank {group.rank}: {str(error) or type(error).__name__}".split("\n"):
+            print(printable(line), file=sys.stderr, flush=True)
+        group.abort(getattr(error, "exit_code", 1))
+    except Exception:  # Such as a Python layer's.
+        traceback.print_exc()
+        group.abort(1)
+
+
+def _train(args: argparse.Namespace, group: Group) -> int:
+    leads = group.rank == 0
+    with ExitStack() as stack:
+        stack.enter_context(logging_to(args.log, quiet=not leads))
+        solver = _prepare(args, group)
+        signals = Signals(args.sigint_effect, args.sighup_effect)
+        solver.poll = signals.poll
+        stack.enter_context(signals.caught())
+        if leads and args.metrics:
+            file = stack.enter_context(open_output(args.metrics, "a" if args.snapshot else "w"))
+            solver.observers.append(Metrics(solver, file))
+        with ExitStack() as shown:
+            bar = Bar()
+            if leads:
+                bar = shown.enter_context(progress_bar(solver.param.max_iter, solver.iter))
+            for line in _origin_of_weights(args, solver):
+                log.info("%s", line)
+                bar.say(line)
+            monitor = Monitor(solver, bar)
+            solver.observers.append(monitor)
+            solver.solve()
+    if leads:
+        for line in monitor.summary(sys.stdout.encoding or ""):
+            print(printable(line))
+        if solver.stopped_early and solver.snapshots.latest:
+            print(printable(f"Resume with: {_resume_command(args, solver.snapshots.latest[2])}"))
+    return 128 + (signals.stopped_by or signal.SIGTERM) if solver.stopped_early else 0
+
+
+def _prepare(args: argparse.Namespace, group: Group) -> Solver:
+    leads = group.rank == 0
+    if not leads:
+        group.from_first(None)  # Rank 0 checks first, so that a mistake is reported once.
+    from_scratch = not (args.weights or args.snapshot)
+    analysis = check_first(args, "solver", "TRAIN", from_scratch=from_scratch, show=leads)
+    if leads:
+        param = analysis.document.message
+        snapshots = Snapshots(param)
+        if param.snapshot or param.snapshot_after_train:
+            _protect_snapshots(args, snapshots, param.max_iter)
+            snapshots.prepare()
+        group.from_first(None)
+    weights = [] if args.snapshot else args.weights
+    solver = Solver(analysis, weights=weights, group=group, **net_options(args))
+    if args.snapshot:
+        solver.restore(args.snapshot)
+    return solver
+
+
+def _protect_snapshots(args: argparse.Namespace, snapshots: Snapshots, last: int) -> None:
+    existing = [file for iteration, file in snapshots.existing() if iteration <= last]
+    resumed = Path(args.snapshot).resolve() if args.snapshot else None
+    if args.overwrite or any(file.resolve() == resumed for _, file in snapshots.existing()):
+        snapshots.remove_unfinished()
+    elif existing:
+        lines = [f"this run could replace the snapshots of another, such as {existing[-1]}"]
+        if states := [file for file in existing if ".solverstate" in file.suffixes]:
+            lines.append(f"to resume that one: {_resume_command(args, states[-1])}")
+        lines.append("to start anew, change `snapshot_prefix` or pass --overwrite")
+        raise ProtolintError("\n".join(lines))
+
+
+def _resume_command(args: argparse.Namespace, state: Path) -> str:
+    words = ["protolint", "run", named_file(args, "solver"), "--snapshot", str(state)]
+    if args.stage:
+        words += ["--stage", ",".join(args.stage)]
+    for name in ("level", "threads", "log", "metrics", "dialect", "proto", "allow_python", "mpi"):
+        if value := getattr(args, name):
+            words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+    return shlex.join(words)
+
+
+def _origin_of_weights(args: argparse.Namespace, solver: Solver) -> list[str]:
+    if not solver.loaded:
+        return []
+    report = list(weight_report(solver.loaded))
+    if not args.snapshot:
+        return report
+    return [f"Resuming at iteration {solver.iter}, with the weights {solver.restored}", *report[1:]]

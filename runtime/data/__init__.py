@@ -1,0 +1,1 @@
+"""Reading data sets: each kind of source becomes a `Feed` of numbered batches."""

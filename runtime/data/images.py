@@ -1,0 +1,93 @@
+"""Image files and Datum records as arrays of (channels, height, width), with colours in BGR."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from protolint.errors import ProtolintError
+from protolint.extras import require
+from protolint.schema.binary import binary_class
+
+Image = NDArray[Any]  # Of bytes, or of floats if a record holds those.
+
+Datum = binary_class("Datum")
+
+
+class Sample(NamedTuple):
+    image: Image
+    label: int
+
+
+class BadImageError(ProtolintError):
+    """The message continues a sentence that starts with where the image came from."""
+
+
+def opencv() -> Any:
+    return require("cv2", "reading image files")
+
+
+def decode_image(data: bytes, color: bool | None) -> Image:
+    """With `color` None, the image keeps the channels that it has."""
+    cv2 = opencv()
+    mode = {True: cv2.IMREAD_COLOR, False: cv2.IMREAD_GRAYSCALE, None: cv2.IMREAD_UNCHANGED}[color]
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), mode)
+    except cv2.error:
+        pixels = None
+    if pixels is None:
+        raise BadImageError("is not an image that can be decoded")
+    if pixels.dtype != np.uint8:
+        raise BadImageError("has more than 8 bits a channel")
+    return _channels_first(pixels)
+
+
+def encode_image(image: Image, extension: str) -> bytes:
+    if len(image) not in (1, 3, 4) or image.dtype != np.uint8:
+        raise BadImageError(f"cannot be stored as {extension}, which holds 1, 3 or 4 byte channels")
+    return bytes(opencv().imencode(f".{extension}", image.transpose(1, 2, 0))[1])
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise BadImageError(f"cannot be read: {error.strerror}") from None
+
+
+def resize(image: Image, height: int, width: int) -> Image:
+    return _channels_first(opencv().resize(image.transpose(1, 2, 0), (width, height)))
+
+
+def parse_datum(value: bytes) -> Any:
+    try:
+        return Datum.FromString(value)
+    except DecodeError:
+        raise BadImageError("is damaged: it is not a Datum") from None
+
+
+def datum_image(datum: Any, color: bool | None = None) -> Image:
+    if datum.encoded:
+        return decode_image(datum.data, color)
+    data = datum.data
+    values = np.frombuffer(data, np.uint8) if data else np.array(datum.float_data, np.float32)
+    channels, height, width = shape = datum.channels, datum.height, datum.width
+    if min(shape) <= 0 or channels * height * width != len(values):
+        raise BadImageError(f"is damaged: it holds {len(values)} values for the shape {shape}")
+    return values.reshape(shape)
+
+
+def make_datum(image: Image) -> Any:
+    channels, height, width = image.shape
+    datum = Datum(channels=channels, height=height, width=width)
+    if image.dtype == np.uint8:
+        datum.data = image.tobytes()
+    else:
+        datum.float_data.extend(image.ravel().tolist())
+    return datum
+
+
+def _channels_first(pixels: Image) -> Image:
+    return np.atleast_3d(pixels).transpose(2, 0, 1)

@@ -1,0 +1,1 @@
+"""Building a database and its mean file from images or arrays."""
