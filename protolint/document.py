@@ -116,9 +116,8 @@ def kind_of(tree: Tree, schema: Schema) -> Kind:
             continue
         is_block = isinstance(entry, Block)
         if isinstance(entry, Block) and entry.first("top") and entry.first("type"):
-            if not tree.root.first("base_lr"):
-                return "net"
-        elif isinstance(entry, Scalar) and not entry.text:
+            return "net"  # A layer, however its keyword is spelt.
+        if isinstance(entry, Scalar) and not entry.text:
             continue
         for name, fields in known.items():
             if entry.name in fields and (fields[entry.name].message is not None) == is_block:

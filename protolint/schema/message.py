@@ -64,12 +64,12 @@ class Message:
         for position, name in enumerate(path):
             if isinstance(name, int):
                 continue
-            found = list(entry.entries(name)) if isinstance(entry, Block) else []
             following = path[position + 1] if position + 1 < len(path) else 0
             index = following if isinstance(following, int) else 0
-            if index >= len(found):
+            found = entry.first(name, index) if isinstance(entry, Block) else None
+            if found is None:
                 break
-            entry = found[index]
+            entry = found
         return entry
 
 

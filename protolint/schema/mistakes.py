@@ -91,9 +91,7 @@ def _where_it_belongs(name: str, block: Block, home: MessageType, schema: Schema
         kind = block.first("type")
         own = squashed(kind.text.strip("\"'")) + "param" if isinstance(kind, Scalar) else ""
         inner = [candidate for candidate in inner if squashed(candidate) == own] or inner
-        written = [
-            candidate for candidate in inner if len(block.fields) < 100 and block.first(candidate)
-        ]
+        written = [candidate for candidate in inner if block.first(candidate)]
         return "it belongs inside " + listed((f"`{n} {{ }}`" for n in (written or inner)[:3]), "or")
     if home.name not in _PLACES and name in layer.fields:
         return f"it belongs in the layer itself, outside `{block.name}`"

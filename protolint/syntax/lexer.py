@@ -36,7 +36,8 @@ def _token_pattern() -> re.Pattern[str]:
         f"(?P<NUMBER>{number}){ended}",
         f"(?P<MINUS>{terminal('MINUS')})",
         r"(?P<foreign_comment>//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z))",
-        r"""(?P<unterminated>["'][^\r\n{}<>#]*+)""",
+        # Up to a bracket; but past any escaped quote, or each would start another failing scan.
+        r"""(?P<unterminated>["'](?:.*\\["'])?[^\r\n{}<>#]*+)""",
         "(?P<EQUALS>=)",
         f"(?P<WORD>{_WORD_CHARACTER}++)",
         r"(?P<end>\Z)",
@@ -98,7 +99,7 @@ class Lexer:
     def _comment(self, start: int, comment: str) -> None:
         comment = comment.rstrip("\r")
         self.comments.append((start, start + len(comment)))
-        if "\r" in comment and re.search(r"\r\s*+[^\s#]", comment):
+        if "\r" in comment and re.search(r"\r[ \t]*+[^\s#]", comment):
             span = Span(self.source, start, start + len(comment))
             fix = Fix.replace(span, span.text.replace("\r", "\n"), "End lines with LF", safe=False)
             message = "this comment runs on through a lone carriage return and hides what follows"

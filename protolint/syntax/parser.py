@@ -74,7 +74,7 @@ def _without_echoes(findings: list[Finding], source: Source) -> list[Finding]:
     """Drop the findings that only follow from a template's placeholders or a lost quote."""
     if not any(found.fix is None or not found.fix.safe for found in findings):
         return sorted(findings, key=lambda found: found.span.start)
-    pattern = f"{terminal('STRING')}|{terminal('COMMENT')}|//.*|({_PLACEHOLDER})"
+    pattern = f"{terminal('STRING')}|{terminal('COMMENT')}|(?://|[\"']).*|({_PLACEHOLDER})"
     for match in re.finditer(pattern, source.text):
         if placeholder := (match[1] or "").lstrip():
             message = f"{quoted(placeholder)} is a template's placeholder, which Caffe cannot read"

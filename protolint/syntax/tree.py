@@ -1,5 +1,6 @@
 """The syntax tree. Nodes hold offsets; lines and columns are worked out only for a report."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -30,6 +31,7 @@ class Block:
     start: int
     value_start: int
     end: int
+    _by_name: dict[str, list["Entry"]] | None = dataclasses.field(default=None, init=False)
 
     def entries(self, name: str | None = None) -> Iterator["Entry"]:
         """The scalars and blocks in file order, with lists flattened; all, or those of a name."""
@@ -40,8 +42,14 @@ class Block:
                 else:
                     yield field
 
-    def first(self, name: str) -> "Entry | None":
-        return next(self.entries(name), None)
+    def first(self, name: str, skip: int = 0) -> "Entry | None":
+        """The first entry of a name, after skipping that many of them."""
+        if self._by_name is None:  # Indexed, since each of many findings may look here.
+            self._by_name = {}
+            for entry in self.entries():
+                self._by_name.setdefault(entry.name, []).append(entry)
+        found = self._by_name.get(name, ())
+        return found[skip] if skip < len(found) else None
 
 
 @dataclass(slots=True, eq=False)
