@@ -46,7 +46,7 @@ def drift_findings(graphs: Sequence[Graph], against: str, options: Options) -> I
             yield _resized(blob, trained_blob, deploy, [] if changed else list(unfit))
     yield from map(_extra, pairing.extra)
     yield from (_missing(trained, fed) for trained, fed in pairing.missing.items())
-    yield from map(_rewired, pairing.rewired)
+    yield from map(_rewired, pairing.rewired.values())
 
 
 def _training_graph(path: str, deploy: Graph, options: Options) -> Graph:

@@ -29,12 +29,18 @@ class Rewiring(NamedTuple):
     trained_origin: Layer
 
 
+class _Place(NamedTuple):
+    kind: str
+    anchor: str  # The name of the nearest one upstream.
+    depth: int  # The layers with weights in between.
+
+
 class Pairing:
     def __init__(self, deploy: Graph, train: Graph) -> None:
         self.pairs: dict[Layer, Layer] = {}  # From the deploy net to the training net.
         self.extra: dict[Layer, None] = {}  # Of the deploy net.
         self.missing: dict[Layer, Layer] = {}  # Of the training net, with the layer it should feed.
-        self.rewired: list[Rewiring] = []
+        self.rewired: dict[tuple[Layer, Layer], Rewiring] = {}  # By origin and its reader.
         self.inputs: dict[Blob, Blob] = {}
         self._queue: deque[tuple[Layer, Layer]] = deque()
         self._by_name = {layer.name: layer for layer in reversed(train.layers) if layer.name}
@@ -55,18 +61,21 @@ class Pairing:
         """The layers after the last anchor, from the outputs back."""
         losses = [layer for layer in train.layers if layer.type == "SoftmaxWithLoss" and layer.spec]
         outputs = {blob.producer for blob in deploy.outputs}
-        by_place: dict[tuple[str, Layer | None], list[Layer]] = {}
         taken = set(self.pairs.values())
-        for layer in train.layers:
-            if layer.params and layer.bottoms and layer not in taken:
-                origin = self._path(layer.bottoms[0]).origin.producer
-                by_place.setdefault((layer.type, origin), []).append(layer)
+        places = self._places(deploy)
+        unpaired: dict[_Place, list[Layer]] = {}
+        for layer, place in self._places(train).items():
+            if layer not in taken:
+                unpaired.setdefault(place, []).append(layer)
         for layer in reversed(deploy.layers):
             if layer in self.pairs or layer in self.extra or not layer.bottoms:
                 continue
             namesake = self._by_name.get(layer.name)
             if layer.params:
-                self._pair_renamed(layer, by_place)
+                if rivals := unpaired.get(places[layer]):
+                    alike = (rival for rival in rivals if rival.param_shapes == layer.param_shapes)
+                    rivals.remove(trained := next(alike, rivals[-1]))
+                    self._pair(layer, trained)
             elif namesake and namesake.type == layer.type and not _is_opaque(layer):
                 self._pair(layer, namesake)
             elif layer.type == "Softmax" and len(losses) == 1 and layer in outputs:
@@ -77,20 +86,18 @@ class Pairing:
         taken = set(self.pairs.values())
         self.missing = {lost: fed for lost, fed in self.missing.items() if lost not in taken}
 
-    def _pair_renamed(
-        self, layer: Layer, by_place: dict[tuple[str, Layer | None], list[Layer]]
-    ) -> None:
-        path = self._path(layer.bottoms[0])
-        origin = path.origin.producer and self.pairs.get(path.origin.producer)
-        candidates = by_place.get((layer.type, origin), []) if origin else []
-
-        def distance(trained: Layer) -> tuple[int, bool]:
-            steps = self._path(trained.bottoms[0]).steps
-            return abs(len(steps) - len(path.steps)), trained.param_shapes != layer.param_shapes
-
-        if candidates:
-            candidates.remove(nearest := min(candidates, key=distance))
-            self._pair(layer, nearest)
+    def _places(self, graph: Graph) -> dict[Layer, _Place]:
+        """Where each layer with weights stands, following first bottoms."""
+        after: dict[Layer | None, tuple[str, int]] = {}
+        places = {}
+        for layer in graph.layers:
+            if layer.bottoms:
+                anchor, depth = after.get(layer.bottoms[0].producer, ("", 0))
+                if layer.params:
+                    places[layer] = _Place(kind_of(layer), anchor, depth)
+                    depth += 1
+                after[layer] = (layer.name, 0) if layer in self._anchors else (anchor, depth)
+        return places
 
     def _follow(self) -> None:
         while self._queue:
@@ -139,7 +146,8 @@ class Pairing:
                 self._align(ours.steps, theirs.steps, layer, report=False)
             return
         else:
-            self.rewired.append(Rewiring(layer, index, origin, trained, trained_origin))
+            rewiring = Rewiring(layer, index, origin, trained, trained_origin)
+            self.rewired[origin, [*ours.steps, layer][0]] = rewiring
             return
         self._align(ours.steps, theirs.steps, layer, report=True)
         if not origin.bottoms:  # Preprocessing in the net may stand for `transform_param`.
@@ -162,12 +170,14 @@ class Pairing:
     def _align(self, ours: list[Layer], theirs: list[Layer], fed: Layer, *, report: bool) -> None:
         types = ([kind_of(layer) for layer in steps] for steps in (ours, theirs))
         for tag, start, end, first, last in SequenceMatcher(None, *types).get_opcodes():
-            if tag == "equal":
-                for layer, trained in zip(ours[start:end], theirs[first:last], strict=True):
+            added, lost = ours[start:end], theirs[first:last]
+            is_swap = len(added) == len(lost) == 1 and not added[0].params and not lost[0].params
+            if tag == "equal" or (is_swap and report):
+                for layer, trained in zip(added, lost, strict=True):
                     self.pairs.setdefault(layer, trained)
             elif report:
-                self.extra |= dict.fromkeys(ours[start:end])
-                self.missing |= dict.fromkeys(theirs[first:last], [*ours, fed][end])
+                self.extra |= dict.fromkeys(added)
+                self.missing |= dict.fromkeys(lost, [*ours, fed][end])
 
 
 def kind_of(layer: Layer) -> str:

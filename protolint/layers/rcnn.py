@@ -108,7 +108,8 @@ class PerRegionSoftmaxWithLoss(SoftmaxWithLoss):
     tops = (1, 3)
 
     def top_shapes(self, bottoms: list[Shape]) -> list[Shape]:
-        return [*super().top_shapes(bottoms), bottoms[1]][: len(self.layer.top) or 1]
+        # R-FCN's Python layers give the labels four axes; Faster R-CNN's give them fewer.
+        return [*super().top_shapes(bottoms), four_axes(bottoms[1])][: len(self.layer.top) or 1]
 
 
 class SoftmaxWithLossOHEM(PerRegionSoftmaxWithLoss):

@@ -5,6 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from protolint.errors import UsageError
+from protolint.limits import MAX_FILE_BYTES
 from protolint.schema.model import Schema
 from protolint.schema.proto import read_proto
 
@@ -38,9 +39,13 @@ def load_schema(proto: str | None = None) -> Schema:
     if proto is None:
         return _built_in_schema()
     try:
-        return _user_schema(proto, Path(proto).read_bytes())
+        with Path(proto).open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise UsageError(f"cannot read the schema {proto}: {error.strerror}") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise UsageError(f"{proto} is too large for a schema: over {MAX_FILE_BYTES:,} bytes")
+    return _user_schema(proto, content)
 
 
 def read_bvlc_schema() -> Schema:

@@ -56,6 +56,7 @@ class _Reader:
         self.offset = 0
         self.scopes: list[tuple[MessageType | EnumType, int]] = []
         self.declarations: list[_Declaration] = []
+        self.merged: set[tuple[MessageType, MessageType]] = set()
 
     def read(self) -> None:
         for statement in _STATEMENT.finditer(self.text):
@@ -77,6 +78,8 @@ class _Reader:
         if self.scopes:
             scope, self.offset = self.scopes[-1]
             raise self._error(f"{scope.name} is never closed")
+        if not self.declarations:
+            raise UsageError(f"{self.path} declares no messages with fields")
         self._add_fields()
 
     def _open(self, words: str, doc: str) -> None:
@@ -150,12 +153,13 @@ class _Reader:
         if known.enum and field.enum:
             for name, number in list(field.enum.values.items()):
                 self._add_value(known.enum, name, number)
-        if known.message and field.message and known.message is not field.message:
+        ours, theirs = known.message, field.message
+        if ours and theirs and ours is not theirs and (ours, theirs) not in self.merged:
             # Forks give one block different type names. Its fields are what matters.
-            ours, theirs = known.message, field.message
-            field.message = ours
-            for inner in theirs.fields.values():
-                self._restate(ours.fields.setdefault(inner.name, inner), inner)
+            self.merged.add((ours, theirs))
+            for owner, inner, *_ in self.declarations:
+                if owner is theirs:
+                    self._restate(ours.fields.setdefault(inner.name, inner), inner)
 
     def _resolve(self, declaration: _Declaration) -> FieldType:
         owner, field, type_name, default, self.offset = declaration

@@ -78,7 +78,7 @@ def read_weights(path: str | os.PathLike[str]) -> list[StoredLayer]:
         if layers:
             return layers
     except wire.WireError as error:
-        problem = "not a Caffe weights file, or is damaged at its start"
+        problem = "not a Caffe weights file, or is damaged or truncated in its first layer"
         if layers:
             state = "truncated" if isinstance(error, wire.TruncatedError) else "damaged"
             problem = f"{state} after layer `{layers[-1].name}`: {error}"

@@ -1,0 +1,130 @@
+import pytest
+
+from protolint.errors import UsageError
+from tests.helpers import analysis_of
+
+
+def layer(name, kind, bottoms, top, fields=""):
+    wires = " ".join(f'bottom: "{bottom}"' for bottom in bottoms.split())
+    return f'layer {{ name: "{name}" type: "{kind}" {wires} top: "{top}" {fields} }}\n'
+
+
+CONV = "convolution_param { num_output: 4 kernel_size: 3 pad: 1 }"
+NORM = layer("norm", "BatchNorm", "conv1", "conv1")
+RELU = layer("relu", "ReLU", "conv1", "conv1")
+DROP = layer("drop", "Dropout", "pool", "pool")
+TRUNK = (
+    layer("conv1", "Convolution", "data", "conv1", CONV)
+    + NORM
+    + RELU
+    + layer("conv2", "Convolution", "conv1", "conv2", CONV)
+    + layer("sum", "Eltwise", "conv1 conv2", "sum")
+    + layer("pool", "Pooling", "sum", "pool", "pooling_param { kernel_size: 2 stride: 2 }")
+    + DROP
+    + layer("fc", "InnerProduct", "pool", "fc", "inner_product_param { num_output: 10 }")
+)
+DATA = 'top: "label" data_param { source: "db" batch_size: 8 } transform_param { crop_size: 8 }'
+TRAIN = (
+    layer("data", "Data", "", "data", DATA)
+    + TRUNK
+    + layer("side", "InnerProduct", "conv2", "side", "inner_product_param { num_output: 10 }")
+    + layer("side_loss", "HingeLoss", "side label", "side_loss")
+    + layer("loss", "SoftmaxWithLoss", "fc label", "loss")
+)
+PROB = layer("prob", "Softmax", "fc", "prob")
+INPUT = layer("in", "Input", "", "data", "input_param { shape { dim: [1, 3, 8, 8] } }")
+DEPLOY = INPUT + TRUNK + PROB
+
+
+@pytest.fixture
+def drift(tmp_path):
+    def drift(deploy, train=TRAIN):
+        (tmp_path / "train.prototxt").write_text(train)
+        found = analysis_of(deploy, against=str(tmp_path / "train.prototxt")).diagnostics
+        return [diagnostic for diagnostic in found if diagnostic.code.startswith("X")]
+
+    return drift
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (DROP, ""),
+        (PROB, ""),
+        (PROB, layer("best", "ArgMax", "fc", "best")),
+        ('name: "relu"', 'name: "conv1/relu"'),
+        ('name: "sum"', 'name: "residual"'),
+        (': "pool"', ': "pooled"'),
+        ('bottom: "conv1" bottom: "conv2"', 'bottom: "conv2" bottom: "conv1"'),
+        ("kernel_size: 3 pad: 1", "kernel_h: 3 kernel_w: 3 pad: [1, 1] stride: 1 engine: CAFFE"),
+        (NORM, NORM[:-2] + "batch_norm_param { use_global_stats: true eps: 0.00001 } }"),
+        (INPUT, INPUT + layer("scale", "Power", "data", "data", "power_param { scale: 0.5 }")),
+    ],
+)
+def test_what_a_deploy_net_may_change(drift, old, new):
+    assert old in DEPLOY
+    assert drift(DEPLOY.replace(old, new)) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "rule", "severity", "words"),
+    [
+        ('name: "conv1"', 'name: "first"', "renamed-layer", "warning", "as `conv1`"),
+        ('name: "conv2"', 'name: "second"', "renamed-layer", "warning", "as `conv2`"),
+        ('name: "fc"', 'name: "out"', "renamed-layer", "warning", "as `fc`"),
+        (RELU, "", "missing-layer", "warning", "ReLU layer `relu`"),
+        (NORM, "", "missing-layer", "warning", "`norm` before ReLU layer `relu`"),
+        (RELU, RELU + layer("lrn", "TanH", "conv1", "conv1"), "extra-layer", "warning", "`lrn`"),
+        (PROB, layer("s", "Scale", "fc", "fc"), "extra-layer", "warning", "no weights"),
+        (INPUT, INPUT + layer("s", "Scale", "data", "data"), "extra-layer", "warning", "`s`"),
+        (
+            "num_output: 10",
+            "num_output: 5",
+            "changed-setting",
+            "error",
+            "5, but was trained with 10",
+        ),
+        ("stride: 2 }", "stride: 2 pool: AVE }", "changed-setting", "warning", "`pool` AVE"),
+        ('type: "ReLU"', 'type: "ELU"', "changed-setting", "warning", "type ELU"),
+        (
+            'type: "Eltwise"',
+            'type: "Eltwise" eltwise_param { operation: MAX }',
+            "changed-setting",
+            "warning",
+            "`operation` MAX",
+        ),
+        ('bottom: "sum"', 'bottom: "conv2"', "changed-wiring", "warning", "from Convolution"),
+        ("[1, 3, 8, 8]", "[1, 3, 16, 16]", "changed-input-size", "error", "trained on"),
+    ],
+)
+def test_each_drift_gets_one_finding(drift, old, new, rule, severity, words):
+    assert old in DEPLOY
+    (found,) = drift(DEPLOY.replace(old, new))
+    assert found.name == rule and words in found.message
+    assert found.severity == severity
+
+
+def test_a_last_layer_without_a_softmax_is_found_renamed(drift):
+    (found,) = drift(INPUT + TRUNK.replace('name: "fc"', 'name: "out"'))
+    assert (found.name, found.fix.edits[0].text) == ("renamed-layer", '"fc"')
+
+
+def test_the_input_size_is_an_error_if_weights_depend_on_it_and_else_a_note(drift):
+    larger = INPUT.replace("8, 8", "16, 16")
+    (found,) = drift(larger + TRUNK)
+    assert found.severity == "error" and "`fc` will not load" in found.message
+    (found,) = drift(larger + layer("conv1", "Convolution", "data", "conv1", CONV))
+    assert found.severity == "note"
+
+
+def test_a_solver_stands_for_its_net(drift, tmp_path):
+    (tmp_path / "net.prototxt").write_text(TRAIN)
+    (found,) = drift(DEPLOY.replace(RELU, ""), 'net: "net.prototxt" base_lr: 0.1 max_iter: 1')
+    assert found.name == "missing-layer"
+
+
+def test_a_training_net_that_cannot_be_read_is_a_usage_error(drift, tmp_path):
+    with pytest.raises(UsageError, match="no net to compare with"):
+        drift(DEPLOY, "item { id: 1 }")
+    with pytest.raises(UsageError, match="cannot read the training net"):
+        analysis_of(DEPLOY, against=str(tmp_path / "absent.prototxt"))
