@@ -6,6 +6,7 @@ from functools import cache
 from protolint.findings import Finding, Label
 from protolint.limits import Findings
 from protolint.schema import mistakes
+from protolint.schema.dialects import allows
 from protolint.schema.message import RESERVED_NAMES, Message, message_class
 from protolint.schema.model import FieldType, MessageType, Schema
 from protolint.schema.scalars import read_scalar
@@ -38,7 +39,7 @@ class Binder:
         for node in block.fields:
             name = node.name
             field = fields.get(name)
-            if field is None:
+            if field is None or (field.fork and self._is_misplaced(node, field, descriptor)):
                 self._unknown(node, block, descriptor)
             elif field.fork and not self._may_use(field.fork, node, name):
                 continue
@@ -96,9 +97,15 @@ class Binder:
         if values and node.name not in RESERVED_NAMES:
             message.__dict__.setdefault(node.name, []).extend(values)
 
+    def _is_misplaced(self, node: Field, field: FieldType, descriptor: MessageType) -> bool:
+        """A bare word for a fork's string (`engine: CAFFE`) is BVLC's enum in the wrong block."""
+        is_word = isinstance(node, Scalar) and node.text.isidentifier()
+        inner = (other.message for other in descriptor.fields.values() if other.message)
+        return is_word and field.kind == "string" and any(node.name in m.fields for m in inner)
+
     def _may_use(self, fork: str, node: Field, name: str) -> bool:
         span = mistakes.name_span(node, self.source)
-        if self.dialect in ("auto", fork):
+        if allows(self.dialect, fork):
             self.forks.setdefault(fork, span)
             return True
         self.findings.append(mistakes.outside_dialect(f"`{name}`", fork, span))

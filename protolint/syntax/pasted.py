@@ -21,11 +21,11 @@ def to_ascii(source: Source, findings: list[Finding]) -> str:
     """The text with each look-alike reported and replaced. Offsets stay as they are."""
     if source.text.isascii():
         return source.text
+    double, single = _curly_string('"', _DOUBLE), _curly_string("'", _SINGLE)
     pattern = (
         rf"{terminal('STRING')}|(?:#|//)[^\n]*+"
         rf"|(?P<comment>＃[^\n]*+)"
-        rf"|(?P<double>[\"{_DOUBLE}][^\"{_DOUBLE}\n]*+[\"{_DOUBLE}])"
-        rf"|(?P<single>['{_SINGLE}][^'{_SINGLE}\n]*+['{_SINGLE}])"
+        rf"|(?P<double>{double})|(?P<single>{single})"
         rf"|[\"'][^\n]*+"
         rf"|(?P<bom>\A\ufeff)"
         rf"|(?P<space>[{_SPACES}](?:[ \t]*+[{_SPACES}])*+)"
@@ -40,6 +40,12 @@ def to_ascii(source: Source, findings: list[Finding]) -> str:
         return plain
 
     return re.sub(pattern, replace, source.text)
+
+
+def _curly_string(straight: str, curly: str) -> str:
+    """A pattern for a string with at least one curly quote."""
+    content = rf"[^{straight}{curly}\n]*+"
+    return f"[{curly}]{content}[{straight}{curly}]|{straight}{content}[{curly}]"
 
 
 def _explain(kind: str, span: Span) -> tuple[str, Finding]:

@@ -66,6 +66,7 @@ def test_a_doubtful_number_has_no_fix(value):
     [
         ('layer { type: "InnerProduct" num_output: 1 }', "inside `inner_product_param { }`"),
         ('layer { pooling_param { top: "a" } }', "in the layer itself"),
+        ('layer { type: "ReLU" engine: CAFFE }', "inside `relu_param { }`"),
         ("layer { lr_mult: 1 }", "inside `param { }`"),
         ("layer { weight_decay: 1 }", "`param { decay_mult: ... }`"),
         ("layer { convolution_param { padding: 1 } }", "`pad`"),

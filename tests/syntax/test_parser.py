@@ -135,6 +135,17 @@ def test_a_lost_quote_in_a_one_line_layer_keeps_its_brace():
     assert [field.name for field in parsed(text).root.fields] == ["layer", "layer"]
 
 
+@pytest.mark.parametrize("string", ["“a”", '"a”', '“a"', "”a”", "‘a’"])
+def test_curly_quotes_are_read_as_straight_ones(string):
+    tree = parsed(f"a: {string} # é")
+    assert [found.rule for found in tree.findings] == ["curly-quotes"]
+    assert tree.root.fields[0].text in ('"a"', "'a'")
+
+
+def test_an_escaped_last_quote_is_not_taken_for_a_curly_one():
+    assert problems('a: "data\\" \n# é') == [("unterminated-string", 1)]
+
+
 @pytest.mark.parametrize("placeholder", ["${N}", "$N", "{{n}}", "{{ a.b }}", "<N>", "%d", "{n}"])
 def test_a_template_gets_one_finding(placeholder):
     text = NET.replace("4", placeholder).replace("MAX", placeholder)
