@@ -12,8 +12,9 @@ from protolint.graph.model import Blob, Graph, Layer
 from protolint.graph.pairing import Pairing, Rewiring, kind_of
 from protolint.graph.solver import set_up_solver
 from protolint.graph.weights import rename_fix
+from protolint.layers.convolution import Unfolding
 from protolint.layers.dims import shapes_differ
-from protolint.layers.window import Sliding
+from protolint.layers.pooling import Pooling
 from protolint.options import Options
 from protolint.schema.message import Message
 from protolint.wording import counted, quoted, shape_text
@@ -24,7 +25,7 @@ _FREE_FIELDS = {
     *("use_global_stats", "moving_average_fraction", "momentum", "frozen", "bn_mode"),
     "expose_hidden",
 }
-_FREE_TYPES = ("Reshape", "DetectionOutput", "Dropout", "Python")  # Batch sizes and thresholds.
+_FREE_TYPES = ("Reshape", "DetectionOutput", "Dropout", "Python")  # Batch sizes, thresholds ...
 _WINDOW_FIELDS = ("kernel", "stride", "pad", "dilation", "hole")
 
 
@@ -40,10 +41,8 @@ def drift_findings(graphs: Sequence[Graph], against: str, options: Options) -> I
         for finding in _changes(layer, trained):
             changed = True
             yield finding._replace(severity=Severity.ERROR) if layer in unfit else finding
-    for blob, trained_blob in pairing.inputs.items():
-        ours, theirs = blob.shape, trained_blob.shape
-        if ours and theirs and len(ours) == len(theirs) and shapes_differ(ours[1:], theirs[1:]):
-            yield _resized(blob, trained_blob, deploy, [] if changed else list(unfit))
+    for blob, trained_blob in pairing.resized.items():
+        yield _resized(blob, trained_blob, deploy, [] if changed else list(unfit))
     yield from map(_extra, pairing.extra)
     yield from (_missing(trained, fed) for trained, fed in pairing.missing.items())
     yield from map(_rewired, pairing.rewired.values())
@@ -112,7 +111,8 @@ def _settings(layer: Layer, block_name: str) -> dict[str, str]:
         for name, field in block.descriptor.fields.items()
         if field.message is None and name not in _FREE_FIELDS and hasattr(block, name)
     }
-    if isinstance(spec := layer.spec, Sliding):
+    spec = layer.spec
+    if isinstance(spec, Unfolding | Pooling):
         settings = {k: v for k, v in settings.items() if not k.startswith(_WINDOW_FIELDS)}
         window = {"kernel_size": spec.kernel, "stride": spec.stride, "pad": spec.pad}
         window["dilation"] = getattr(spec, "dilation", (1,))

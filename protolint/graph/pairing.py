@@ -5,13 +5,21 @@ stand: from each anchor, both nets are followed upstream to the next anchor or j
 training needs (data, losses, side branches) is upstream of no anchor, and so is never met.
 """
 
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Iterator
 from difflib import SequenceMatcher
+from itertools import count
 from typing import NamedTuple
 
 from protolint.graph.model import Blob, Graph, Layer
+from protolint.layers.dims import shapes_differ
 
-_TRANSPARENT = ("Dropout", "Split", "Flatten")  # In TEST they leave the values as they are.
+_TRANSPARENT = (
+    "Dropout",
+    "Split",
+    "Flatten",
+    "Reshape",
+)  # In TEST they leave the values as they are.
 
 
 class Path(NamedTuple):
@@ -41,12 +49,14 @@ class Pairing:
         self.extra: dict[Layer, None] = {}  # Of the deploy net.
         self.missing: dict[Layer, Layer] = {}  # Of the training net, with the layer it should feed.
         self.rewired: dict[tuple[Layer, Layer], Rewiring] = {}  # By origin and its reader.
-        self.inputs: dict[Blob, Blob] = {}
+        self.resized: dict[Blob, Blob] = {}  # Inputs, with those of the training net.
         self._queue: deque[tuple[Layer, Layer]] = deque()
-        self._by_name = {layer.name: layer for layer in reversed(train.layers) if layer.name}
-        for layer in deploy.layers:
-            namesake = self._by_name.get(layer.name)
-            if namesake and (layer.params or namesake.params) and layer.bottoms:
+        trained = _by_name(train)
+        self._namesakes = {
+            layer: trained[key] for key, layer in _by_name(deploy).items() if key in trained
+        }
+        for layer, namesake in self._namesakes.items():
+            if (layer.params or namesake.params) and layer.bottoms:
                 self._pair(layer, namesake)
         self._anchors = {*self.pairs, *self.pairs.values()}
         self._follow()
@@ -70,7 +80,7 @@ class Pairing:
         for layer in reversed(deploy.layers):
             if layer in self.pairs or layer in self.extra or not layer.bottoms:
                 continue
-            namesake = self._by_name.get(layer.name)
+            namesake = self._namesakes.get(layer)
             if layer.params:
                 if rivals := unpaired.get(places[layer]):
                     alike = (rival for rival in rivals if rival.param_shapes == layer.param_shapes)
@@ -138,7 +148,9 @@ class Pairing:
         if origin is None or trained_origin is None:
             return
         if not origin.bottoms and not trained_origin.bottoms:
-            self.inputs.setdefault(ours.origin, theirs.origin)
+            # A Reshape may have made up for the difference.
+            if _differ(ours.origin, theirs.origin) and _differ(layer.bottoms[index], blob):
+                self.resized.setdefault(ours.origin, theirs.origin)
         elif self._corresponds(origin, trained_origin):
             self._pair(origin, trained_origin)
         elif self._may_differ(origin, trained_origin) or not strict:
@@ -157,7 +169,7 @@ class Pairing:
     def _corresponds(self, layer: Layer, trained: Layer) -> bool:
         if layer in self.pairs or trained in self._anchors:
             return self.pairs.get(layer) is trained
-        namesake = self._by_name.get(layer.name, trained)
+        namesake = self._namesakes.get(layer, trained)
         return layer.type == trained.type and (namesake is trained or namesake.type != layer.type)
 
     def _may_differ(self, origin: Layer, trained: Layer) -> bool:
@@ -168,8 +180,8 @@ class Pairing:
         return is_cut and origin not in self._anchors and trained not in self._anchors
 
     def _align(self, ours: list[Layer], theirs: list[Layer], fed: Layer, *, report: bool) -> None:
-        types = ([kind_of(layer) for layer in steps] for steps in (ours, theirs))
-        for tag, start, end, first, last in SequenceMatcher(None, *types).get_opcodes():
+        matcher = SequenceMatcher(None, list(map(kind_of, ours)), list(map(kind_of, theirs)))
+        for tag, start, end, first, last in matcher.get_opcodes():
             added, lost = ours[start:end], theirs[first:last]
             is_swap = len(added) == len(lost) == 1 and not added[0].params and not lost[0].params
             if tag == "equal" or (is_swap and report):
@@ -180,9 +192,21 @@ class Pairing:
                 self.missing |= dict.fromkeys(lost, [*ours, fed][end])
 
 
+def _by_name(graph: Graph) -> dict[tuple[str, int], Layer]:
+    """Names may repeat, so each comes with the number of its earlier uses."""
+    uses: defaultdict[str, Iterator[int]] = defaultdict(count)
+    return {(layer.name, next(uses[layer.name])): layer for layer in graph.layers if layer.name}
+
+
 def kind_of(layer: Layer) -> str:
     """Its type, with the faster spellings of a convolution taken for one."""
     return "Convolution" if "Depthwise" in layer.type else layer.type
+
+
+def _differ(blob: Blob, trained: Blob) -> bool:
+    """Whether one item has another size. A blob of another rank is not compared."""
+    ours, theirs = blob.shape or (), trained.shape or ()
+    return len(ours) == len(theirs) and shapes_differ(ours[1:], theirs[1:])
 
 
 def _is_opaque(layer: Layer) -> bool:

@@ -1,5 +1,7 @@
 """Layers that are patched into many copies of Caffe, and belong to no one fork."""
 
+from contextlib import suppress
+
 from protolint.layers.activation import Activation
 from protolint.layers.base import InPlace, LayerError, ParamSlot, Spec
 from protolint.layers.convolution import Convolution, Unfolding
@@ -204,7 +206,8 @@ class ScaledBatchNorm(BatchNorm):
     fork = "nvidia"
 
     def resolve(self) -> None:
-        super().resolve()
+        with suppress(LayerError):  # BVLC's refuses an `lr_mult` for statistics; this ignores it.
+            super().resolve()
         learned = self.slot("scale", "scale_filler", 1.0), self.slot("bias", "bias_filler")
         self.params = (*BatchNorm.params, *learned)
 

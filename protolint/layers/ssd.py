@@ -1,10 +1,11 @@
 """The layers of the Single Shot MultiBox Detector."""
 
 from math import sqrt
+from typing import ClassVar
 
 from protolint.layers.addons import ImageSpec
 from protolint.layers.base import InPlace, LayerError, Spec
-from protolint.layers.data import Data, ImageSource
+from protolint.layers.data import ImageSource
 from protolint.layers.dims import Dim, Shape, count, differ, show_product
 from protolint.layers.variants import variant
 from protolint.schema.message import Message
@@ -79,7 +80,7 @@ class PriorBox(ImageSpec):
 
     def resolve(self) -> None:
         prior = self.layer.prior_box_param
-        for field in ("min_size", "aspect_ratio", "variance"):
+        for field in ("min_size", "aspect_ratio", "variance", "width", "height"):
             for index, value in enumerate(getattr(prior, field)):
                 if not value > 0:
                     message = f"`{field}` must be above 0, not {value:g}"
@@ -92,12 +93,16 @@ class PriorBox(ImageSpec):
         self.image_size = self._pair(prior, "img_size", "img")  # None: the second bottom's.
         self.step = self._pair(prior, "step", "step")  # None: the image's size over the map's.
         self.offset: float = prior.offset
+        # OpenCV repeats each box at each of these, vertical and horizontal, instead.
+        self.offsets = self._zipped(prior, "offset_h", "offset_w")
         self.clip: bool = prior.clip
         if self.image_size is None and len(self.layer.bottom) < 2:
             message = "it needs the image as a second bottom, or its size as `img_size`"
             raise LayerError("wrong-blob-count", message, at=("bottom",))
 
     def _boxes(self, prior: Message) -> list[tuple[float, float]]:
+        if stated := self._zipped(prior, "width", "height"):
+            return stated
         if not prior.min_size:
             raise self.missing("min_size")
         if prior.max_size and len(prior.max_size) != len(prior.min_size):
@@ -121,6 +126,12 @@ class PriorBox(ImageSpec):
             boxes += [(side * sqrt(ratio), side / sqrt(ratio)) for ratio in ratios[1:] if ratio]
         return boxes
 
+    def _zipped(self, prior: Message, first: str, second: str) -> list[tuple[float, float]]:
+        if len(getattr(prior, first)) != len(getattr(prior, second)):
+            message = f"`{first}` and `{second}` must be given equally often"
+            raise self.error("wrong-value-count", message, first if first in prior else second)
+        return list(zip(getattr(prior, first), getattr(prior, second), strict=True))
+
     def _pair(self, prior: Message, field: str, stem: str) -> tuple[float, float] | None:
         names = [f"{stem}_h", f"{stem}_w"]
         written = [name for name in names if name in prior]
@@ -141,7 +152,7 @@ class PriorBox(ImageSpec):
         return {2: show_product(self._factors(bottoms))}
 
     def _factors(self, bottoms: list[Shape]) -> Shape:
-        return (*self.image(bottoms)[2:], len(self.boxes), 4)
+        return (*self.image(bottoms)[2:], len(self.boxes) * max(len(self.offsets), 1), 4)
 
 
 class BoxPredictions(ImageSpec):
@@ -200,13 +211,14 @@ class DetectionOutput(BoxPredictions):
         super().resolve()
         output = self.layer.detection_output_param
         nms = output.nms_param
+        limits = output if "nms_threshold" in output else nms  # Early OpenCV had no `nms_param`.
         self.variance_encoded_in_target: bool = output.variance_encoded_in_target
         self.confidence_threshold: float = (
             output.confidence_threshold if "confidence_threshold" in output else float("-inf")
         )
-        self.nms_threshold: float = nms.nms_threshold
+        self.nms_threshold: float = limits.nms_threshold
         self.eta: float = nms.eta
-        self.top_k: int = nms.top_k if "top_k" in nms else -1  # Negative, like the next: all.
+        self.top_k: int = limits.top_k if "top_k" in limits else -1  # Negative, like the next: all.
         self.keep_top_k: int = output.keep_top_k
         self.clip: bool = output.clip
         if not self.nms_threshold >= 0:
@@ -278,7 +290,7 @@ def _resized(transform: Message, record: Shape) -> Shape:
     return (3 if transform.force_color else channels, *sizes)
 
 
-class AnnotatedData(Data):
+class AnnotatedData(ImageSource):
     """Reads images with their boxes from a database, and augments both.
 
     The second top is (1, 1, boxes in the batch, 8).
@@ -287,7 +299,12 @@ class AnnotatedData(Data):
     type = "AnnotatedData"
     fork = "ssd"
     blocks = ("data_param", "transform_param", "annotated_data_param")
-    tops = (1, None)
+    required = ("source", "batch_size")
+    tops = (1, 2)
+
+    def resolve(self) -> None:
+        self.source = self.path()
+        super().resolve()
 
     def top_shapes(self, bottoms: list[Shape]) -> list[Shape]:
         images = self.shapes_for(_resized(self.layer.transform_param, self.record))[0]
@@ -306,7 +323,7 @@ class VideoData(ImageSource):
 
     type = "VideoData"
     fork = "ssd"
-    blocks = ("data_param", "transform_param", "video_data_param")
+    blocks: ClassVar[tuple[str, ...]] = ("data_param", "transform_param", "video_data_param")
     required = ("batch_size",)
     tops = (1, 2)
 

@@ -45,8 +45,8 @@ def _describe(field: FieldType) -> descriptor_pb2.FieldDescriptorProto:
     described = _Field(
         name=field.name,
         number=field.number,
-        label=f"LABEL_{label}",
-        type=f"TYPE_{field.kind.upper()}",
+        label=_Field.Label.Value(f"LABEL_{label}"),
+        type=_Field.Type.Value(f"TYPE_{field.kind.upper()}"),
     )
     if named_type := field.message or field.enum:
         described.type_name = f".caffe.{named_type.name}"

@@ -7,10 +7,8 @@ from protolint.errors import UsageError
 from protolint.schema.model import EnumType, FieldType, MessageType, Schema
 
 _INTEGERS = "int32 int64 uint32 uint64 sint32 sint64 fixed32 fixed64 sfixed32 sfixed64"
-_ZEROS: dict[str, Any] = {
-    **dict.fromkeys(_INTEGERS.split(), 0),
-    **{"float": 0.0, "double": 0.0, "bool": False, "string": "", "bytes": ""},
-}
+_ZEROS: dict[str, Any] = {"float": 0.0, "double": 0.0, "bool": False, "string": "", "bytes": ""}
+_ZEROS |= dict.fromkeys(_INTEGERS.split(), 0)
 _IGNORED = {"syntax", "import", "option", "reserved", "extensions"}
 
 _STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""

@@ -40,6 +40,13 @@ SHAPES = [
     ("Permute", [IMAGE], "permute_param { order: 2 }", [(10, 2, 8, 12)], []),
     ("PriorBox", [IMAGE, IMAGE], PRIOR, [(1, 2, 10 * 12 * 6 * 4)], []),
     ("PriorBox", [IMAGE], "prior_box_param { min_size: [1, 2] img_size: 9 }", [(1, 2, 960)], []),
+    (
+        "PriorBox",
+        [IMAGE, IMAGE],
+        "prior_box_param { width: [1, 2, 3] height: [1, 1, 1] offset_h: [0, 1] offset_w: [0, 1] }",
+        [(1, 2, 10 * 12 * 6 * 4)],
+        [],
+    ),
     ("DetectionOutput", [(2, 40), (2, 30), PRIORS], DETECT, [(1, 1, None, 7)], []),
     (
         "MultiBoxLoss",

@@ -128,3 +128,18 @@ def test_a_training_net_that_cannot_be_read_is_a_usage_error(drift, tmp_path):
         drift(DEPLOY, "item { id: 1 }")
     with pytest.raises(UsageError, match="cannot read the training net"):
         analysis_of(DEPLOY, against=str(tmp_path / "absent.prototxt"))
+
+
+def test_layers_that_share_a_name_are_paired_in_order(drift):
+    def same_names(text):
+        return text.replace('name: "sum"', 'name: "pool"').replace('name: "relu"', 'name: "pool"')
+
+    assert drift(same_names(DEPLOY), same_names(TRAIN)) == []
+
+
+def test_training_may_reshape_its_input_to_the_deploy_nets(drift):
+    clips = layer("in", "Input", "", "clips", "input_param { shape { dim: [1, 9, 8, 8] } }")
+    frames = layer(
+        "r", "Reshape", "clips", "data", "reshape_param { shape { dim: [-1, 3, 8, 8] } }"
+    )
+    assert drift(DEPLOY, clips + frames + TRUNK) == []
