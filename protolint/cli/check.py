@@ -21,6 +21,7 @@ from protolint.report import summary, terminal
 from protolint.report.style import Style
 from protolint.source import Source
 from protolint.syntax.edits import apply_edits
+from protolint.syntax.parser import parse
 from protolint.wording import counted
 
 _FOR_PEOPLE = {"full": terminal.render, "concise": terminal.concise}
@@ -130,7 +131,7 @@ def _add_ignores(batch: Batch, outcomes: list[Outcome]) -> tuple[set[str], int]:
     saved, count = set(), 0
     for path, diagnostics in warnings.items():
         source = diagnostics[0].span.source
-        edits = suppression_edits(source, diagnostics)
+        edits = suppression_edits(parse(source), diagnostics)
         if edits and batch.save(Change(path, source.text, apply_edits(source.text, edits))):
             saved.add(path)
             count += len(edits)

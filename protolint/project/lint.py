@@ -46,13 +46,17 @@ def reported(analysis: Analysis, project: Project, *, audit: bool = False) -> li
 def _audit(
     comments: Suppressions, document: Document, analysis: Analysis, disabled: set[str]
 ) -> list[Diagnostic]:
-    options = analysis.options
+    # The families of rules that need something more than the file to have anything to say.
+    lacking = {
+        "C": True,
+        "S": document.kind == "net",
+        "X1": not analysis.options.weights,
+        "X2": not analysis.options.against,
+    }
+    idle = tuple(family for family in lacking if lacking[family])
 
     def has_run(name: str) -> bool:
-        family = all_rules()[name].code[0]
-        needs_solver = family == "S" and document.kind == "net"
-        needs_other_files = family == "X" and not (options.weights and options.against)
-        return not (needs_solver or needs_other_files or family == "C" or name in disabled)
+        return name not in disabled and not all_rules()[name].code.startswith(idle)
 
     # After an error, findings are withheld that would otherwise be made.
     findings = [*comments.findings, *(() if analysis.errors else comments.unused(has_run))]

@@ -42,9 +42,10 @@ def upgrade(source: Source, project: Project) -> Rewritten:
         return Rewritten(source.text, is_caffe=False)
     tree, lowered = document.tree, document.message.block
     dropped = [found for found in document.findings if found.rule == "ignored-legacy-field"]
-    faults = [found for found in document.findings if found.rule != "ignored-legacy-field"]
-    is_mixed = any(found.rule == "mixed-syntax" for found in faults)
-    if lowered is tree.root and not tree.findings and not is_mixed:
+    # Upgrading mends a net that mixes `layer` and `layers`, but a solver's two types may differ.
+    mended = ("ignored-legacy-field", "mixed-syntax" if document.kind == "net" else "")
+    faults = [found for found in document.findings if found.rule not in mended]
+    if lowered is tree.root and not tree.findings and not tree.root.first("solver_type"):
         return Rewritten(source.text)
     if faults or lowered is None:
         raise _refusal("upgraded", faults[0], project)

@@ -11,7 +11,6 @@ from protolint.findings import Edit, Finding, Fix
 from protolint.project.selection import Selection, read_selection
 from protolint.source import Source, Span
 from protolint.syntax.edits import line_end
-from protolint.syntax.parser import parse
 from protolint.syntax.tree import Block, Field, Scalar, Tree
 from protolint.wording import closest, quoted
 
@@ -105,17 +104,18 @@ class Suppressions:
         return last
 
 
-def suppression_edit(diagnostic: Diagnostic, *, whole_file: bool = False) -> Edit | None:
+def suppression_edit(
+    tree: Tree, diagnostic: Diagnostic, *, whole_file: bool = False
+) -> Edit | None:
     """The comment that silences a diagnostic; None where no comment could be read."""
-    source = diagnostic.span.source
     if whole_file:
-        diagnostic = diagnostic._replace(span=Span(source, 0, 0))
-    return next(iter(suppression_edits(source, [diagnostic])), None)
+        diagnostic = diagnostic._replace(span=Span(tree.source, 0, 0))
+    return next(iter(suppression_edits(tree, [diagnostic])), None)
 
 
-def suppression_edits(source: Source, diagnostics: Iterable[Diagnostic]) -> list[Edit]:
+def suppression_edits(tree: Tree, diagnostics: Iterable[Diagnostic]) -> list[Edit]:
     """One comment for each place, put where it still holds after the file is formatted."""
-    tree = parse(source)
+    source = tree.source
     if not tree.root.fields:
         return []
     places: dict[Field | None, set[str]] = {}
@@ -123,7 +123,7 @@ def suppression_edits(source: Source, diagnostics: Iterable[Diagnostic]) -> list
         field = _field_to_mark(tree, found.span.start) if found.span.end else None
         places.setdefault(field, set()).add(found.name)
     edits = [_comment(source, field, ", ".join(sorted(names))) for field, names in places.items()]
-    return sorted(edits, key=lambda edit: (edit.start, "file-ignore" not in edit.text))
+    return sorted(edits)  # At one offset, `file-ignore` thus comes first.
 
 
 def _field_to_mark(tree: Tree, offset: int) -> Field | None:
@@ -147,10 +147,12 @@ def _comment(source: Source, field: Field | None, names: str) -> Edit:
         return Edit(start, start, f"# protolint: file-ignore[{names}]{newline}")
     comment = f"# protolint: ignore[{names}]"
     line = source.line_span(source.position(field.start)[0])
-    if isinstance(field, Scalar) and field.end == line.end and _starts_line(source, field.start):
+    if not _starts_line(source, field.start):
+        return Edit(field.start, field.start, newline + comment + newline)
+    if isinstance(field, Scalar) and field.end == line.end:
         return Edit(line.end, line.end, f"  {comment}")
-    indent = line.text[: -len(line.text.lstrip(" \t"))]
-    return Edit(line.start, line.start, indent + comment + newline)
+    indent = source.text[line.start : field.start].lstrip("\ufeff")
+    return Edit(field.start, field.start, comment + newline + indent)
 
 
 def _removal(entry: _Entry) -> Edit:

@@ -31,14 +31,14 @@ def as_json(diagnostics: Sequence[Diagnostic]) -> str:
                 "code": found.code,
                 "name": found.name,
                 "severity": found.severity,
-                "message": _valid(found.message),
-                "help": found.help and _valid(found.help),
+                "message": found.message,
+                "help": found.help,
                 "filename": str(absolute(found.path)),
                 **_locations(found.span),
                 "fix": found.fix and _json_fix(found.fix, found.span.source),
                 "related": [
                     {
-                        "message": _valid(label),
+                        "message": label,
                         "filename": str(absolute(span.source.path)),
                         **_locations(span),
                     }
@@ -56,7 +56,7 @@ def as_json(diagnostics: Sequence[Diagnostic]) -> str:
 def _json_fix(fix: Fix, source: Source) -> Json:
     return {
         "applicability": "safe" if fix.safe else "unsafe",
-        "message": _valid(fix.title),
+        "message": fix.title,
         "edits": [
             {"content": text, **_locations(Span(source, start, end))}
             for start, end, text in fix.edits
@@ -123,7 +123,7 @@ def _sarif_result(found: Diagnostic, rule_index: int) -> Json:
 
 def _sarif_message(text: str) -> Json:
     """In a message, `[text](target)` would be a link."""
-    return {"text": _valid(text).replace("](", "\\](")}
+    return {"text": text.replace("](", "\\](")}
 
 
 def _sarif_location(span: Span) -> Json:
@@ -208,13 +208,17 @@ def _with_help(found: Diagnostic) -> str:
     return printable(found.message) + (f"\nhelp: {printable(found.help)}" if found.help else "")
 
 
-def _valid(text: str) -> str:
+def _valid(value: object) -> object:
     """Strict JSON readers refuse the surrogates that stand for bytes that are not UTF-8."""
-    return text if text.isascii() else encode(text).decode("utf-8", "backslashreplace")
+    if isinstance(value, dict):
+        return {key: _valid(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_valid(item) for item in value]
+    return encode(value).decode("utf-8", "backslashreplace") if isinstance(value, str) else value
 
 
 def dump(document: object) -> str:
-    return json.dumps(document, indent=2) + "\n"
+    return json.dumps(_valid(document), indent=2) + "\n"
 
 
 RENDERERS: dict[str, Callable[[Sequence[Diagnostic]], str]] = {

@@ -11,15 +11,17 @@ def line_end(text: str) -> str:
     return "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
 
 
+def with_line_ends(replacement: str, newline: str) -> str:
+    return replacement if "\r" in replacement else replacement.replace("\n", newline)
+
+
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
     """The edits must not overlap. Lines that they add end as the text's own do."""
     newline = line_end(text)
     pieces: list[str] = []
     position = 0
     for start, end, replacement in sorted(edits, key=lambda edit: edit[:2]):
-        if "\r" not in replacement:
-            replacement = replacement.replace("\n", newline)
-        pieces += (text[position:start], replacement)
+        pieces += (text[position:start], with_line_ends(replacement, newline))
         position = end
     return "".join([*pieces, text[position:]])
 

@@ -42,7 +42,7 @@ def format_tree(tree: Tree, verbatim: Container[Field] = ()) -> str:
             layout.lines.append(_Line(0, text[field.start : field.end], field.start, field.end))
             copied.append((field.start, field.end))
         else:
-            layout.add(field, 0, anchored=True)
+            layout.add_top(field)
     if copied:
         copied.sort()
         comments = [comment for comment in comments if not _within(copied, comment[0])]
@@ -64,6 +64,13 @@ class _Layout:
     def __init__(self, text: str) -> None:
         self.text = text
         self.lines: list[_Line] = []
+
+    def add_top(self, field: Field) -> None:
+        first = len(self.lines)
+        self.add(field, 0, anchored=True)
+        for line in self.lines[first:]:
+            if line.start is not None and line.start < field.start:
+                line.start = None  # Taken from a dropped layer, whose comments go above this one.
 
     def add(self, field: Field, depth: int, *, anchored: bool, item: bool = False) -> None:
         start = field.start if anchored else None
