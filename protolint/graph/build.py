@@ -1,5 +1,7 @@
 """Building the Graph of a net in one state."""
 
+from collections.abc import Sequence
+
 from protolint.document import Document
 from protolint.findings import Finding, Label
 from protolint.graph.backward import mark_backward
@@ -12,6 +14,7 @@ from protolint.graph.states import candidate_states, is_included
 from protolint.graph.wiring import Wiring
 from protolint.layers import all_specs
 from protolint.layers.base import Arity, InPlace, LayerError, Shape, Spec
+from protolint.layers.data import HDF5Data, ImageSource
 from protolint.layers.variants import spec_for
 from protolint.options import Options
 from protolint.schema.dialects import allows
@@ -24,7 +27,9 @@ def build_graph(
     document: Document, state: State, options: Options, net: Message | None = None
 ) -> Graph:
     """What is wrong is in the graph's findings. `net` picks one that is inline in a solver."""
-    return _Builder(document, net or document.message, state, options).graph
+    net = net or document.message
+    state = state._replace(stages=state.stages.union(net.state.stage))
+    return _Builder(document, net, state, options).graph
 
 
 def build_written_graphs(document: Document, options: Options) -> list[Graph]:
@@ -46,6 +51,7 @@ class _Builder:
         self.params = Params(graph, upgraded=net is document.message)
         self.specs = all_specs()
         self.declared = declared_shapes(document.tree, net)
+        self.inputs = options.inputs_for(document.source.path)
         self.errors: dict[Layer, LayerError] = {}
         for message in net.layer:
             if not (message.include or message.exclude) or self._is_included(message):
@@ -131,7 +137,7 @@ class _Builder:
         """What the user says of the tops of a source or custom layer, by index."""
         if layer.bottoms and spec_class is not None and layer.type != "Python":
             return {}
-        shapes = {**self.declared.get(layer.message, {}), **self.options.inputs}
+        shapes = {**self.declared.get(layer.message, {}), **self.inputs}
         names = enumerate(layer.message.top)
         return {index: tuple(shapes[name]) for index, name in names if name in shapes}
 
@@ -145,6 +151,8 @@ class _Builder:
             probed = enumerate(self.options.probe(layer) or ())
             if found := {index: shape for index, shape in probed if shape is not None}:
                 tops, params = spec.infer(bottoms, found | given)
+        if given and isinstance(spec, ImageSource | HDF5Data):
+            tops = _with_given_batch(tops, given)
         broken = None in bottoms and any(blob.broken for blob in layer.bottoms)
         for index, (blob, shape) in enumerate(zip(layer.tops, tops, strict=False)):
             if broken and index not in given:
@@ -153,6 +161,15 @@ class _Builder:
                 blob.shape = shape
         if params or layer.message.param:
             self.params.attach(layer, params)
+
+
+def _with_given_batch(tops: Sequence[Shape | None], given: dict[int, Shape]) -> list[Shape | None]:
+    """A data layer has one batch size, so its labels follow the shape given for its images."""
+    batch = next(iter(given.values()))[:1]
+    return [
+        batch + shape[1:] if shape and batch and index not in given else shape
+        for index, shape in enumerate(tops)
+    ]
 
 
 def _check_counts(layer: Layer, spec_class: type[Spec]) -> None:

@@ -69,7 +69,7 @@ def _traced(
         options.append(advice)
     if options:
         sentences.append(", or ".join(options))
-    return finding._replace(help="; ".join(sentences) or None)
+    return finding._replace(help="\n".join(sentences) or None)
 
 
 def _size(blob: Blob, axis: int) -> Dim:

@@ -1,6 +1,6 @@
 """Finding a change that mends a wrong size. Each is tried on the whole net before it is offered."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from protolint.layers.window import Sliding
 from protolint.schema.message import Message
 from protolint.wording import listed, quoted
 
-_MOST_WORK = 20_000  # Layers to propagate through for one graph: some tens of milliseconds.
+_MOST_WORK = 40_000  # Layers to propagate through for one graph, so that a check stays quick.
 _MOST_PAD_CHANGE = 4
 _MOST_INPUT_CHANGE = 256
 _PAD_FIELDS = ("pad", "pad_h", "pad_w")
@@ -79,14 +79,14 @@ class Remedies:
         }
         found = (self._nearest_input(failed, sources, sizes, step) for step in (-1, 1))
         options = ["x".join(map(str, sizes)) for sizes in found if sizes]
-        return f"make {quoted(source.name)} {listed(options, 'or')}" if options else None
+        return f"make the input {quoted(source.name)} {listed(options, 'or')}" if options else None
 
     def _nearest_input(
         self, failed: Layer, sources: dict[Blob, Shape], sizes: Shape, step: int
     ) -> Shape | None:
         def errors_left(sizes: Shape) -> int | None:
             shapes = {blob: front + sizes for blob, front in sources.items()}
-            return self._errors_left(failed, {}, shapes)
+            return self._errors_left(failed, {}, shapes, exact=None not in sizes)
 
         # An unknown size suits every layer, so each axis can be searched on its own.
         unknown: Shape = (None,) * len(sizes)
@@ -107,27 +107,32 @@ class Remedies:
         return None if None in found or errors_left(found) is None else found
 
     def _errors_left(
-        self, failed: Layer, specs: dict[Layer, Spec], shapes: dict[Blob, Shape]
+        self, failed: Layer, specs: dict[Layer, Spec], shapes: dict[Blob, Shape], exact: bool = True
     ) -> int | None:
         """Propagate a change, and count the errors that only come to light once `failed` is mended.
 
-        None if it does not mend that layer, or breaks one that was sound.
+        None if it does not mend that layer, or breaks one that was sound. With `exact`, a size
+        that has merely become unknown, as past a Python layer, mends nothing.
         """
         changed: dict[Blob, Shape | None] = dict(shapes)
         left = 0
         if self.work > _MOST_WORK:
             return None
+        self.work += len(self.graph.layers) // 10  # For those that are passed over.
         for layer in self.graph.layers:
-            if layer not in specs and not any(blob in changed for blob in layer.bottoms):
+            if layer not in specs and changed.keys().isdisjoint(layer.bottoms):
                 if layer is failed:
                     return None
                 continue
             self.work += 1
+            bottoms = [changed.get(blob, blob.shape) for blob in layer.bottoms]
+            if layer is failed and exact and any(map(_is_vaguer, bottoms, layer.bottoms)):
+                return None
             spec = specs.get(layer, layer.spec)
-            tops: Any = [None] * len(layer.tops)
+            tops: Sequence[Shape | None] = [None] * len(layer.tops)
             try:
                 if spec is not None:
-                    tops, _ = spec.infer([changed.get(b, b.shape) for b in layer.bottoms])
+                    tops, _ = spec.infer(bottoms)
             except LayerError:
                 was_unchecked = any(blob.broken for blob in layer.bottoms)
                 if layer is failed or not (was_unchecked or layer in self.errors):
@@ -135,6 +140,10 @@ class Remedies:
                 left += 1
             changed.update(zip(layer.tops, tops, strict=False))
         return left
+
+
+def _is_vaguer(shape: Shape | None, blob: Blob) -> bool:
+    return blob.shape is not None and (shape is None or shape.count(None) > blob.shape.count(None))
 
 
 def _pad_changes(layer: Layer, axis: int) -> Iterator[tuple[tuple[bool, int], _Change]]:

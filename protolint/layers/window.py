@@ -70,7 +70,7 @@ class Sliding(Spec):
             "pad" if self.upsamples else "kernel_size",
             bottoms=[0],
             axis=axis,
-            help="use a smaller pad" if self.upsamples else "use a smaller kernel, or add a pad",
+            help="use a smaller pad" if self.upsamples else "use a smaller kernel or a larger pad",
         )
 
 
