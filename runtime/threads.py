@@ -18,6 +18,7 @@ from .arrays import Arena, drawing_on
 T = TypeVar("T")
 R = TypeVar("R")
 
+BLOCK = 1 << 16  # Elements of each of a few arrays that fit a core's cache together.
 _MOST_THREADS = 8  # By default. Beyond this they mostly wait for the interpreter's lock.
 _WORTH_A_THREAD = 150_000  # Elements of a simple pass that take as long as waking a thread.
 

@@ -1,6 +1,6 @@
 """The contract of a runtime layer: the arithmetic of a type whose shapes its spec has settled."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, ClassVar
@@ -12,6 +12,7 @@ from protolint.graph import model
 from protolint.layers.base import ParamSlot
 
 from ..arrays import Array, Layout, Shape
+from ..fillers import fill
 from ..storage import Param
 from ..threads import Team, spans
 
@@ -56,6 +57,8 @@ class Layer:
     strided = False
     # The shapes of its tops depend on the data: they are those of the arrays that it returns.
     dynamic = False
+    # The tops that belong to the user: what `forward` returns for them is only their first value.
+    user_tops: Collection[int] = ()
 
     spec: Any  # A subclass names its spec's class here.
 
@@ -71,6 +74,7 @@ class Layer:
         self.params: list[Param] = []
         self.bottom_shapes: list[Shape] = []  # Of the whole batch, in Caffe's order.
         self.top_shapes: list[Shape] = []
+        self.differentiated = False  # Whether a backward pass may follow a forward one.
         self.passes = 0  # Forward passes so far. A resumed run sets it.
 
     @property
@@ -87,6 +91,13 @@ class Layer:
             return [top.shape for top in self.node.tops]
         shapes: Sequence[Sequence[int | None] | None] = self.spec.top_shapes(self.bottom_shapes)
         return shapes
+
+    def arrange(self) -> None:
+        """Called once `top_shapes` is set: the place to make the promises for these shapes."""
+
+    def preparation(self) -> Callable[[], None] | None:
+        """Work that must be done once before the threads call `forward`, if there is any."""
+        return None
 
     def forward(self, bottoms: list[Array], context: "Context") -> Sequence[Array]:
         raise NotImplementedError
@@ -115,8 +126,6 @@ class Layer:
         return ProtolintError(f"{span.source.path}:{span.line}: {self.node.title} {message}")
 
     def _fill(self, slot: ParamSlot, shape: Shape, position: int) -> Array:
-        from ..fillers import fill
-
         if slot.filler is None:
             return np.full(shape, slot.value, np.float32)
         random = np.random.default_rng([self.settings.seed, self.index, 0, position])
@@ -128,11 +137,11 @@ class Context:
 
     __slots__ = ("_layer", "_team", "differentiated", "part", "saved")
 
-    def __init__(self, layer: Layer, differentiated: bool, team: Team | None, part: int) -> None:
+    def __init__(self, layer: Layer, team: Team | None, part: int) -> None:
         self._layer = layer
         self._team = team  # None unless the batch is split.
         self.part = part
-        self.differentiated = differentiated  # Whether a backward pass may follow.
+        self.differentiated = layer.differentiated
         self.saved: Any = None  # Whatever `forward` wants `backward` to have.
 
     def random(self) -> "np.random.Generator":

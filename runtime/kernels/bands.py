@@ -1,0 +1,75 @@
+"""Sums over sliding windows, as products with a band matrix."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from ..arrays import Array, empty
+from ..threads import parallel, shares
+
+_RUN = 16_384  # Columns in one product: BLAS is quickest on small ones.
+
+
+class Band:
+    """A matrix in blocks of rows, each without the columns that are all zero there."""
+
+    def __init__(self, starts: Array, stops: Array, gains: Array, width: int, block: int) -> None:
+        """Row i holds `gains[i]` from column `starts[i]` up to `stops[i]`. Both never fall."""
+        self.shape = len(starts), width
+        self._blocks = []
+        self._transposed_blocks = []
+        columns = np.arange(width)
+
+        def dense(rows: slice, span: slice) -> Array:
+            inside = (starts[rows, None] <= columns[span]) & (columns[span] < stops[rows, None])
+            return (inside * gains[rows, None]).astype(np.float32)
+
+        for first in range(0, len(starts), block):
+            rows = slice(first, first + block)
+            span = slice(starts[rows][0], stops[rows][-1])
+            self._blocks.append((rows, span, dense(rows, span)))
+        for first in range(0, width, block):
+            span = slice(first, first + block)
+            rows = slice(np.searchsorted(stops, first, "right"), np.searchsorted(starts, span.stop))
+            self._transposed_blocks.append((span, rows, dense(rows, span).T.copy()))
+
+    def apply(self, array: Array, *, transposed: bool = False) -> Array:
+        """The matrix, or its transpose, times each matrix of an (A, B, C) array."""
+        out = empty((len(array), self.shape[transposed], array.shape[2]))
+
+        def multiply(share: slice) -> None:
+            for start in range(share.start, share.stop, _RUN):
+                run = slice(start, min(start + _RUN, share.stop))
+                for rows, span, matrix in self._transposed_blocks if transposed else self._blocks:
+                    np.matmul(matrix, array[:, span, run], out=out[:, rows, run])
+
+        parallel(multiply, shares(array.shape[2], array.size))
+        return out
+
+    def apply_to_rows(self, rows: Array) -> Array:
+        """The matrix times each row."""
+        out = empty((len(rows), self.shape[0]))
+        for span, inputs, matrix in self._blocks:
+            np.matmul(rows[:, inputs], np.ascontiguousarray(matrix.T), out=out[:, span])
+        return out
+
+
+@lru_cache(256)
+def window_means(size: int, out: int, kernel: int, stride: int, pad: int, block: int = 8) -> Band:
+    """As in Caffe, the padding counts toward a window's size, and what lies past it does not."""
+    starts = np.arange(out) * stride - pad
+    stops = np.minimum(starts + kernel, size + pad)
+    gains = 1 / np.maximum(stops - starts, 1)
+    return Band(starts.clip(0, size), stops.clip(0, size), gains, size, block)
+
+
+def apply_spatially(down: Band, across: Band, x: Array, *, transposed: bool = False) -> Array:
+    """Apply a band to each spatial axis of (H, W, N, C)."""
+    height, width, *pixel = x.shape
+    if transposed:
+        half = across.apply(x.reshape(height, width, -1), transposed=True)
+        result = down.apply(half.reshape(1, height, -1), transposed=True)
+    else:
+        half = down.apply(x.reshape(1, height, -1))
+        result = across.apply(half.reshape(down.shape[0], width, -1))
+    return result.reshape(down.shape[transposed], across.shape[transposed], *pixel)

@@ -1,0 +1,114 @@
+"""Arithmetic with one number for each channel, on arrays whose last axis is the channels.
+
+NumPy is slow on short rows, so arrays are seen as rows of many positions, and the numbers are
+repeated to that length.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from typing import TypeVar
+
+import numpy as np
+
+from ..arrays import Array, empty, frozen, reuse
+from ..threads import BLOCK, parallel, shares
+
+T = TypeVar("T")
+
+_ROW = 2048  # Elements in a row, if the positions divide that way.
+
+
+@lru_cache(1024)
+def _row_length(positions: int, channels: int) -> int:
+    wanted = -(-_ROW // channels)
+    divisors = [n for n in range(1, min(positions, 4 * wanted) + 1) if positions % n == 0]
+    return channels * next((n for n in divisors if n >= wanted), divisors[-1])
+
+
+def as_rows(array: Array) -> Array:
+    channels = array.shape[-1]
+    return array.reshape(-1, _row_length(array.size // channels, channels))
+
+
+def repeated(numbers: Array, rows: Array) -> Array:
+    row = np.empty(rows.shape[1], np.float32)
+    row.reshape(-1, len(numbers))[...] = numbers
+    return row
+
+
+@cache
+def _constant(value: float, bits: int) -> Array:
+    return frozen(np.full(1 << bits, value, np.float32))
+
+
+def constant(value: float, length: int) -> Array:
+    """`maximum(x, constant(0, n))` is several times as fast as `maximum(x, 0)`."""
+    return _constant(value, length.bit_length())[:length]
+
+
+def in_blocks(function: Callable[[slice], T], rows: Array) -> list[T]:
+    """Call a function on runs of rows that fit the cache, on the free threads."""
+    step = max(1, 2 * BLOCK * len(rows) // max(1, rows.size))
+    if step >= len(rows):
+        return [function(slice(0, len(rows)))]
+
+    def run(share: slice) -> list[T]:
+        starts = range(share.start, share.stop, step)
+        return [function(slice(start, min(start + step, share.stop))) for start in starts]
+
+    return [result for results in parallel(run, shares(len(rows), rows.size)) for result in results]
+
+
+def column_sums(rows: Array, weights: Array | None = None) -> Array:
+    if weights is None:
+        return np.matmul(constant(1, len(rows)), rows)
+    return np.einsum("ij,ij->j", rows, weights)
+
+
+def by_channel(sums: Sequence[Array], channels: int) -> Array:
+    """Add up the `column_sums` of several blocks, in double precision."""
+    return np.add.reduce(np.reshape(sums, (-1, channels)), dtype=np.float64)
+
+
+def channel_sums(array: Array, weights: Array | None = None) -> Array:
+    """For each channel, the sum of `array`, or of `array * weights`."""
+    rows = as_rows(array)
+    others = None if weights is None else as_rows(weights)
+    sums = parallel(
+        lambda share: column_sums(rows[share], None if others is None else others[share]),
+        shares(len(rows), rows.size // 4),
+    )
+    return by_channel(sums, array.shape[-1])
+
+
+def affine(
+    array: Array,
+    scale: Array | None,
+    shift: Array | None,
+    *,
+    rectify: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """`array * scale + shift`, then perhaps a ReLU. By default, over the array if it is writeable."""
+    out = reuse(array) if out is None else out
+    rows, results = as_rows(array), as_rows(out)
+    steps = [
+        (operation, repeated(numbers, rows))
+        for operation, numbers in ((np.multiply, scale), (np.add, shift))
+        if numbers is not None
+    ]
+    if rectify:
+        steps.append((np.maximum, constant(0, rows.shape[1])))
+
+    def run(block: slice) -> None:
+        source, result = rows[block], results[block]
+        for operation, row in steps:
+            source = operation(source, row, out=result)
+
+    in_blocks(run, rows)
+    return out
+
+
+def where_positive(diff: Array, signs: Array, out: Array) -> Array:
+    """`diff` where `signs` is positive, and 0 elsewhere: the gradient of a ReLU."""
+    return np.multiply(diff, np.greater(signs, 0, out=empty(signs.shape, bool)), out=out)

@@ -1,0 +1,101 @@
+"""What the convolution kernels have in common.
+
+Inputs are (spatial..., N, C), outputs (spatial..., N, K), and weights (K, C / groups, taps...).
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+from ..arrays import Array
+from ..threads import free_threads, parallel, spans
+from .windows import Box, Window, boxes
+
+# Nanoseconds, for the cost model. Only their ratios matter.
+MULTIPLY_ADD = 0.018
+MOVE = 0.25  # One element through one simple pass.
+RUN = 6.0  # The start of a contiguous run in a strided copy.
+CALL = 3000.0  # One call of NumPy.
+
+Finish = Callable[[Array], object]  # Edits a contiguous piece of the output while it is cached.
+
+
+@dataclass(frozen=True)
+class Problem:
+    window: Window
+    batch: int
+    channels: int
+    outputs: int
+    groups: int
+    trains: bool  # The weights change between passes, and their gradient is wanted.
+    propagates: bool  # The input's gradient is wanted.
+
+    @property
+    def positions(self) -> int:
+        return self.batch * prod(self.window.out)
+
+    @property
+    def weights(self) -> int:
+        return self.outputs * self.channels // self.groups * self.window.taps
+
+
+class Kernel:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.window = problem.window
+        self.groups = problem.groups
+        self.group_channels = problem.channels // problem.groups
+        self.group_outputs = problem.outputs // problem.groups
+
+    def cost(self) -> float:
+        """The estimated time of a step, or infinity if it cannot solve the problem."""
+        raise NotImplementedError
+
+    def pack(self, weights: Array) -> Any:
+        """The weights in the form that the kernel computes with."""
+        raise NotImplementedError
+
+    def forward(self, x: Array, packed: Any, finish: Finish) -> Array:
+        """`x` may have any strides."""
+        raise NotImplementedError
+
+    def backward(
+        self, dy: Array, x: Array | None, packed: Any
+    ) -> tuple[Array | None, Array | None]:
+        """The gradient of the input unless `packed` is None, and of the weights unless `x` is.
+
+        The second has K as its first axis, and is for `unpack`.
+        """
+        raise NotImplementedError
+
+    def unpack(self, gradient: Array) -> Array:
+        """Rows of a gradient from `backward`, with their elements in the weights' order."""
+        return gradient
+
+
+def product_cost(rows: float, inner: int, columns: int) -> float:
+    """BLAS works on 16 columns at once, and reads each matrix and writes the result."""
+    arithmetic = rows * inner * (-(-columns // 16) * 16) * MULTIPLY_ADD
+    return arithmetic + MOVE * (0.5 * rows * (inner + columns) + 2 * inner * columns)
+
+
+def chunks(sizes: tuple[int, ...], most: int, least: int) -> Sequence[Sequence[Box]]:
+    """For each free thread, boxes of about `most` cells. Under `least` cells each, one takes all."""
+    threads = free_threads()
+    if prod(sizes) < least * threads:
+        threads = 1
+    rounds = max(1, round(prod(sizes) / most / threads))
+    pieces = boxes(sizes, -(-prod(sizes) // (rounds * threads)))
+    return [pieces[span] for span in spans(len(pieces), min(threads, len(pieces)))]
+
+
+def each_chunk(function: Callable[[Box], object], work: Sequence[Sequence[Box]]) -> None:
+    parallel(lambda share: [function(box) for box in share], work)
+
+
+def added(total: Array | None, addend: Array | None) -> Array | None:
+    if total is None:
+        return addend
+    total += addend
+    return total

@@ -1,0 +1,99 @@
+"""Convolution in which each channel has one filter of its own, on two spatial axes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from math import inf
+
+import numpy as np
+
+from ..arrays import Array, empty
+from ..threads import BLOCK, parallel
+from .convolution import MOVE, Finish, Kernel, added, chunks, each_chunk
+from .copying import contiguous
+from .windows import Box, Window, padded
+
+
+class Depthwise(Kernel):
+    """Multiplies whole rows of pixels by the weights, repeated to the same length."""
+
+    def cost(self) -> float:
+        problem = self.problem
+        if problem.weights != problem.groups * self.window.taps or self.window.dilation != (1, 1):
+            return inf
+        passes = 1 + problem.trains + problem.propagates
+        run = problem.batch * problem.channels
+        return passes * problem.positions * problem.weights * (1.2 * MOVE + 10 / run)
+
+    def pack(self, weights: Array) -> Array:
+        """(kernel height, kernel width, C)"""
+        return np.ascontiguousarray(weights[:, 0].transpose(1, 2, 0))
+
+    def forward(self, x: Array, packed: Array, finish: Finish) -> Array:
+        y = empty((*self.window.out, *x.shape[2:]))
+        _correlate(self.window, contiguous(x), packed, y, finish)
+        return y
+
+    def backward(
+        self, dy: Array, x: Array | None, packed: Array | None
+    ) -> tuple[Array | None, Array | None]:
+        dx = None if packed is None else self._input_gradient(dy, packed)
+        return dx, None if x is None else self._weight_gradient(dy, contiguous(x))
+
+    def _input_gradient(self, dy: Array, weights: Array) -> Array:
+        """The inputs at one offset from the stride's grid meet only every stride-th tap."""
+        window = self.window
+        dx = empty((*window.size, *dy.shape[2:]))
+        (down, across), (top, left) = window.stride, window.pad
+        for row, column in np.ndindex(down, across):
+            target = dx[row::down, column::across]
+            taps = weights[(row + top) % down :: down, (column + left) % across :: across]
+            if not taps.size or not target.size:
+                target[...] = 0
+                continue
+            kernel = taps.shape[:2]
+            pad = kernel[0] - 1 - (row + top) // down, kernel[1] - 1 - (column + left) // across
+            mirrored = replace(
+                window, size=window.out, out=target.shape[:2], kernel=kernel, stride=(1, 1), pad=pad
+            )
+            _correlate(mirrored, dy, taps[::-1, ::-1], target, None)
+        return dx
+
+    def _weight_gradient(self, dy: Array, x: Array) -> Array:
+        def differentiate(share: Sequence[Box]) -> Array | None:
+            return reduce(
+                added,
+                (
+                    np.einsum("hwijc,hwc->ijc", _windows(self.window, x, box), _pixels(dy[box]))
+                    for box in share
+                ),
+                None,
+            )
+
+        sums = reduce(added, parallel(differentiate, _chunks(dy)))
+        assert sums is not None
+        return sums.reshape(self.window.taps, *dy.shape[2:]).sum(1).T
+
+
+def _correlate(window: Window, x: Array, weights: Array, y: Array, finish: Finish | None) -> None:
+    rows = np.tile(weights, x.shape[2])
+
+    def convolve(box: Box) -> None:
+        np.einsum("hwijc,ijc->hwc", _windows(window, x, box), rows, out=_pixels(y[box]))
+        if finish:
+            finish(y[box])
+
+    each_chunk(convolve, _chunks(y))
+
+
+def _chunks(y: Array) -> Sequence[Sequence[Box]]:
+    pixel = y[0, 0].size
+    return chunks(y.shape[:2], -(-BLOCK // pixel), -(-BLOCK // 4 // pixel))
+
+
+def _windows(window: Window, x: Array, box: Box) -> Array:
+    return _pixels(window.slide(padded(x, window.seen(box)), box))
+
+
+def _pixels(array: Array) -> Array:
+    return array.reshape(*array.shape[:-2], -1)

@@ -1,0 +1,246 @@
+"""Convolution as a matrix product with the unfolded input, a cache-sized chunk at a time."""
+
+from collections.abc import Sequence
+from functools import reduce
+from math import inf, prod
+
+import numpy as np
+
+from ..arrays import Array, empty, zeros
+from ..threads import parallel
+from .convolution import MOVE, RUN, Finish, Kernel, added, chunks, each_chunk, product_cost
+from .copying import contiguous, copy_into
+from .gemm import gemm
+from .windows import Box, clear_outside, extents, overlap, padded, strided
+
+_CHUNK = 150_000  # Elements of the columns and the output that are worked on at once.
+_FEWEST_ROWS = 384  # In a chunk, so that reading large weights is worth it.
+
+
+class _Unfolded(Kernel):
+    """A row of the columns is one output position of one item; R is the number of rows."""
+
+    def _source(self, x: Array) -> Array:
+        """The input as `_columns` wants it."""
+        raise NotImplementedError
+
+    def _columns(self, source: Array, box: Box) -> Array:
+        """(groups, R, weights of one output)"""
+        raise NotImplementedError
+
+    def _fold(self, dx: Array, dy: Array, packed: Array, box: Box) -> None:
+        """Add the gradient that comes from one box, whose `dy` is (groups, R, K / groups)."""
+        raise NotImplementedError
+
+    def _blank_gradient(self, batch: int) -> Array:
+        return zeros((*self.window.size, batch, self.problem.channels))
+
+    def forward(self, x: Array, packed: Array, finish: Finish) -> Array:
+        y = empty((*self.window.out, x.shape[-2], self.problem.outputs))
+        source, weights = self._source(x), packed.swapaxes(1, 2)
+
+        def convolve(box: Box) -> None:
+            gemm(self._columns(source, box), weights, _by_group(y[box], self.groups))
+            finish(y[box])
+
+        each_chunk(convolve, _chunks(self, x.shape[-2]))
+        return y
+
+    def backward(
+        self, dy: Array, x: Array | None, packed: Array | None
+    ) -> tuple[Array | None, Array | None]:
+        source = None if x is None else self._source(x)
+
+        def differentiate(share: Sequence[Box]) -> tuple[Array | None, Array | None]:
+            dx = None if packed is None else self._blank_gradient(dy.shape[-2])
+            dw = None
+            for box in share:
+                rows = _by_group(dy[box], self.groups)
+                if source is not None:
+                    dw = added(dw, gemm(rows.swapaxes(1, 2), self._columns(source, box)))
+                if dx is not None and packed is not None:
+                    self._fold(dx, rows, packed, box)
+            return dx, dw
+
+        results = parallel(differentiate, _chunks(self, dy.shape[-2]))
+        dx, dw = (reduce(added, addends) for addends in zip(*results, strict=True))
+        return dx, None if dw is None else dw.reshape(self.problem.outputs, -1)
+
+    def _cost(self, run: int, fold_run: int, pack: float) -> float:
+        problem = self.problem
+        depth = self.group_channels * self.window.taps
+        elements = problem.positions * depth * self.groups
+        product = self.groups * product_cost(problem.positions, depth, self.group_outputs)
+        forward = elements * (MOVE + RUN / run) + product
+        fold = elements * (1.5 * MOVE + 2 * RUN / fold_run) + product
+        return forward + problem.trains * (forward + pack) + problem.propagates * fold
+
+
+class Im2col(_Unfolded):
+    """The general kernel. Columns are ordered (taps, channels), so a pixel is copied as one run."""
+
+    def cost(self) -> float:
+        problem = self.problem
+        return self._cost(
+            self.group_channels, problem.batch * problem.channels, 12 * MOVE * problem.weights
+        )
+
+    def pack(self, weights: Array) -> Array:
+        """(groups, K / groups, taps * channels)"""
+        by_tap = weights.reshape(len(weights), self.group_channels, -1).swapaxes(1, 2)
+        return contiguous(by_tap).reshape(self.groups, self.group_outputs, -1)
+
+    def unpack(self, gradient: Array) -> Array:
+        return gradient.reshape(len(gradient), -1, self.group_channels).swapaxes(1, 2)
+
+    def _source(self, x: Array) -> Array:
+        return contiguous(x)
+
+    def _columns(self, source: Array, box: Box) -> Array:
+        rank = len(box)
+        windows = self.window.slide(padded(source, self.window.seen(box)), box)
+        windows = windows.reshape(*windows.shape[:-1], self.groups, self.group_channels)
+        taps = range(rank, 2 * rank)
+        windows = windows.transpose(-2, *range(rank), -3, *taps, -1)
+        columns = empty(windows.shape)
+        columns[...] = windows
+        return columns.reshape(self.groups, -1, self.window.taps * self.group_channels)
+
+    def _fold(self, dx: Array, dy: Array, packed: Array, box: Box) -> None:
+        taps, by_group = self.window.taps, (self.groups, self.group_channels)
+        columns = empty((taps, *extents(box), *dx.shape[-2:]))
+        weights = packed.reshape(self.groups, self.group_outputs, taps, -1).transpose(2, 0, 1, 3)
+        gemm(dy, weights, columns.reshape(taps, -1, *by_group).swapaxes(1, 2))
+        for column, (outputs, inputs) in zip(columns, self.window.reaches(box), strict=True):
+            target = dx[inputs]
+            np.add(target, column[outputs], out=target)
+
+
+class Pointwise(Kernel):
+    """A 1x1 kernel without padding: the input is its own columns."""
+
+    def cost(self) -> float:
+        wide = self.groups == 1 or self.group_channels >= 4
+        return 0 if wide and self.window.taps == 1 and not any(self.window.pad) else inf
+
+    def pack(self, weights: Array) -> Array:
+        return weights.reshape(self.groups, self.group_outputs, -1)
+
+    def forward(self, x: Array, packed: Array, finish: Finish) -> Array:
+        x = contiguous(self._sampled(x))
+        y = empty((*x.shape[:-1], self.problem.outputs))
+
+        def convolve(box: Box) -> None:
+            gemm(
+                _by_group(x[box], self.groups),
+                packed.swapaxes(1, 2),
+                _by_group(y[box], self.groups),
+            )
+            finish(y[box])
+
+        each_chunk(convolve, _chunks(self, x.shape[-2]))
+        return y
+
+    def backward(
+        self, dy: Array, x: Array | None, packed: Array | None
+    ) -> tuple[Array | None, Array | None]:
+        dx = dw = None
+        rows = _by_group(dy, self.groups)
+        if x is not None:
+            columns = _by_group(contiguous(self._sampled(x)), self.groups)
+            dw = gemm(rows.swapaxes(1, 2), columns).reshape(self.problem.outputs, -1)
+        if packed is not None:
+            dx = sampled = empty((*dy.shape[:-1], self.problem.channels))
+            gemm(rows, packed, _by_group(sampled, self.groups))
+            if self.window.size != self.window.out:
+                dx = zeros((*self.window.size, *sampled.shape[-2:]))
+                self._sampled(dx)[...] = sampled
+        return dx, dw
+
+    def _sampled(self, x: Array) -> Array:
+        return x[tuple(slice(None, None, stride) for stride in self.window.stride)]
+
+
+class Planar(_Unfolded):
+    """Columns are ordered (channels, taps), as the weights are, and built a plane at a time.
+
+    It suits few channels, whose pixels are too short to copy one by one, and large weights, which
+    it never rearranges.
+    """
+
+    def cost(self) -> float:
+        problem = self.problem
+        run = problem.batch * self.window.out[-1]
+        fold_run = run if self.window.stride[-1] == 1 else max(problem.batch, 8)
+        inputs = problem.batch * problem.channels * prod(self.window.size)
+        transposing = 5 * MOVE * inputs * (1 + problem.trains + problem.propagates)
+        return self._cost(run, fold_run, 0) + transposing
+
+    def pack(self, weights: Array) -> Array:
+        """(groups, K / groups, channels * taps)"""
+        return weights.reshape(self.groups, self.group_outputs, -1)
+
+    def _source(self, x: Array) -> Array:
+        """(C, padded axes..., stride, last padded axis / stride, N): a tap's row is one run."""
+        *seen, last = self.window.seen(self.window.whole)
+        stride = self.window.stride[-1]
+        width = -(-(last.stop - last.start) // stride)
+        planes = empty((x.shape[-1], *extents(tuple(seen)), stride, width, x.shape[-2]))
+        x = x.transpose(-1, *range(x.ndim - 1))
+        for phase in range(stride):
+            skipped, first = divmod(last.start + phase, stride)
+            pixels = x[..., first::stride, :]
+            box = (slice(0, len(x)), *seen, slice(skipped, skipped + width))
+            inner, source = zip(*map(overlap, box, pixels.shape), strict=True)
+            plane = planes[..., phase, :, :]
+            copy_into(plane[inner], pixels[source])
+            clear_outside(plane, inner)
+        return planes
+
+    def _columns(self, source: Array, box: Box) -> Array:
+        window, rank = self.window, len(box) - 1
+        channel, *steps, phase, pixel, _ = source.strides
+        *rows, width = extents(box)
+        run = width * source.shape[-1]
+        columns = empty((len(source), *window.kernel, *rows, run))
+        stride, dilation = window.stride[-1], window.dilation[-1]
+        corner = box[-1].start * pixel
+        corner += sum(box[i].start * window.stride[i] * steps[i] for i in range(rank))
+        strides = (
+            channel,
+            *(steps[i] * window.dilation[i] for i in range(rank)),
+            dilation * pixel,
+            *(steps[i] * window.stride[i] for i in range(rank)),
+            source.itemsize,
+        )
+        # Taps that lie `stride` apart read the same phase.
+        for tap in range(min(stride, window.kernel[-1])):
+            target = columns[(slice(None),) * (1 + rank) + (slice(tap, None, stride),)]
+            offset = corner + tap * dilation % stride * phase + tap * dilation // stride * pixel
+            target[...] = strided(source, target.shape, strides, offset)
+        return columns.reshape(self.groups, self.group_channels * window.taps, -1).swapaxes(1, 2)
+
+    def _blank_gradient(self, batch: int) -> Array:
+        planes = zeros((self.problem.channels, *self.window.size, batch))
+        return planes.transpose(*range(1, planes.ndim), 0)
+
+    def _fold(self, dx: Array, dy: Array, packed: Array, box: Box) -> None:
+        columns = gemm(packed.swapaxes(1, 2), dy.swapaxes(1, 2))
+        columns = columns.reshape(dx.shape[-1], self.window.taps, *extents(box), dx.shape[-2])
+        columns = columns.transpose(*range(1, columns.ndim), 0)
+        for column, (outputs, inputs) in zip(columns, self.window.reaches(box), strict=True):
+            target = dx[inputs]
+            np.add(target, column[outputs], out=target)
+
+
+def _chunks(kernel: Kernel, batch: int) -> Sequence[Sequence[Box]]:
+    problem = kernel.problem
+    width = problem.channels * kernel.window.taps + problem.outputs
+    rows = max(_CHUNK // width, min(_FEWEST_ROWS, 2 * kernel.group_outputs))
+    least = max(kernel.group_outputs // 2, 2_000_000 // problem.weights)
+    return chunks(kernel.window.out, -(-rows // batch), -(-least // batch))
+
+
+def _by_group(array: Array, groups: int) -> Array:
+    """(groups, R, channels / groups)"""
+    return array.reshape(-1, groups, array.shape[-1] // groups).swapaxes(0, 1)

@@ -1,0 +1,219 @@
+"""Winograd's convolution, for two spatial axes and stride 1.
+
+The image is cut into overlapping tiles. A tile of t = m + kernel - 1 inputs on each axis is
+evaluated at t points, multiplied point by point with the weights, and interpolated to m outputs.
+Every transform is a matrix product over a strided view, so no tile is ever gathered.
+"""
+
+from collections.abc import Sequence
+from functools import cache, reduce
+from math import inf, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, Shape, empty
+from ..threads import parallel
+from .convolution import CALL, MOVE, Finish, Kernel, Problem, added, chunks, product_cost
+from .copying import contiguous
+from .gemm import gemm
+from .windows import Box, extents, overlap, strided
+
+_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # And infinity. More would cost too much precision.
+_CHUNK = 200_000  # Elements of the transformed tiles that are worked on at once.
+_FEWEST_ROWS = 256  # Tiles in a chunk, so that reading large weights is worth it.
+_RUN = 16_384  # Columns in one product of a transform: BLAS is quickest on small ones.
+
+
+class Transform(NamedTuple):
+    """The matrices of one axis."""
+
+    inputs: Array  # (t, t)
+    weights: Array  # (t, kernel)
+    outputs: Array  # (m, t)
+
+
+@cache
+def transform(m: int, kernel: int, mirrored: bool = False) -> Transform:
+    """Mirrored, it convolves with the reversed kernel, given the same transformed weights."""
+    t = m + kernel - 1
+
+    def evaluation(terms: int) -> Array:
+        return np.vstack([np.vander(_POINTS[: t - 1], terms, increasing=True), np.eye(terms)[-1]])
+
+    order = slice(None, None, -1 if mirrored else 1)
+    matrices = np.linalg.inv(evaluation(t)).T[:, order], evaluation(kernel), evaluation(m).T[order]
+    return Transform(*(np.array(matrix.round(12), np.float32, order="C") for matrix in matrices))
+
+
+class Winograd(Kernel):
+    """Transformed arrays are (t, t, tile rows, tile columns, N * channels)."""
+
+    def __init__(self, problem: Problem, tile: Shape) -> None:
+        super().__init__(problem)
+        self.tile = tile
+        self.span = tuple(m + k - 1 for m, k in zip(tile, self.window.kernel, strict=True))
+        self.points = prod(self.span)
+
+    @classmethod
+    def candidates(cls, problem: Problem) -> list["Winograd"]:
+        window = problem.window
+        if window.stride != (1, 1) or window.dilation != (1, 1) or window.taps == 1:
+            return []
+        heights, widths = (
+            [1] if k == 1 else [m for m in range(2, 7) if m + k - 2 <= len(_POINTS)]
+            for k in window.kernel
+        )
+        return [cls(problem, (height, width)) for height in heights for width in widths]
+
+    def cost(self) -> float:
+        problem = self.problem
+        if self.group_channels * self.group_outputs < 16:
+            return inf
+
+        def sweep(sizes: Shape, products: int, channels: int) -> float:
+            tiles = prod(self._grid(sizes))
+            rows = tiles * problem.batch
+            product = product_cost(rows, self.group_channels, self.group_outputs)
+            moved = rows * channels * (self.points + self.span[0] * self.tile[1])
+            return products * self.points * self.groups * product + 1.3 * MOVE * moved + 30 * CALL
+
+        cost = sweep(self.window.out, 1, problem.channels + problem.outputs)
+        if backward := problem.trains + problem.propagates:
+            cost += sweep(self.window.size, backward, problem.outputs + backward * problem.channels)
+        packed = problem.weights // self.window.taps * self.points
+        return cost + problem.trains * 10 * MOVE * packed
+
+    def pack(self, weights: Array) -> tuple[Array, Array]:
+        """(points, groups, C / groups, K / groups), and the same with the last axes swapped."""
+        packed = gemm(self._weight_transform(), weights.reshape(-1, self.window.taps).T)
+        packed = packed.reshape(self.points, self.groups, self.group_outputs, -1)
+        swapped = packed.swapaxes(2, 3)
+        return contiguous(swapped) if packed[0, 0].size <= 1 << 14 else swapped, packed
+
+    def unpack(self, gradient: Array) -> Array:
+        by_point = gradient.swapaxes(0, 1).reshape(self.points, -1)
+        return gemm(by_point.T, self._weight_transform())
+
+    def forward(self, x: Array, packed: tuple[Array, Array], finish: Finish) -> Array:
+        x = contiguous(x)
+        y = empty((*self.window.out, x.shape[2], self.problem.outputs))
+        axes = self._transforms(mirrored=False)
+
+        def convolve(share: Sequence[Box]) -> None:
+            for box in share:
+                tiles = self._evaluate(x, box, self.window.pad, [axis.inputs for axis in axes])
+                self._interpolate(self._multiply(tiles, packed[0]), y, box, axes, finish)
+
+        parallel(convolve, self._chunks(self.window.out, x.shape[2]))
+        return y
+
+    def backward(
+        self, dy: Array, x: Array | None, packed: tuple[Array, Array] | None
+    ) -> tuple[Array | None, Array | None]:
+        """dx is the mirrored convolution of dy, and dw is its gradient if x comes from above."""
+        window = self.window
+        x = None if x is None else contiguous(x)
+        dx = None if packed is None else empty((*window.size, dy.shape[2], self.problem.channels))
+        axes = self._transforms(mirrored=True)
+        pad = tuple(k - 1 - p for k, p in zip(window.kernel, window.pad, strict=True))
+
+        def differentiate(share: Sequence[Box]) -> Array | None:
+            dw = None
+            for box in share:
+                tiles = self._evaluate(dy, box, pad, [axis.inputs for axis in axes])
+                if x is not None:
+                    pixels = self._evaluate(x, box, (0, 0), [axis.outputs.T for axis in axes])
+                    rows = self._by_group(tiles, self.group_outputs).swapaxes(2, 3)
+                    dw = added(dw, gemm(rows, self._by_group(pixels, self.group_channels)))
+                    del pixels
+                if dx is not None and packed is not None:
+                    self._interpolate(self._multiply(tiles, packed[1]), dx, box, axes, None)
+            return dw
+
+        dw = reduce(added, parallel(differentiate, self._chunks(window.size, dy.shape[2])))
+        if dw is not None:
+            dw = dw.reshape(self.points, self.problem.outputs, -1).swapaxes(0, 1)
+        return dx, dw
+
+    def _transforms(self, *, mirrored: bool) -> list[Transform]:
+        return [
+            transform(m, k, mirrored) for m, k in zip(self.tile, self.window.kernel, strict=True)
+        ]
+
+    def _weight_transform(self) -> Array:
+        return _weight_transform(self.tile, self.window.kernel)
+
+    def _grid(self, sizes: Shape) -> Shape:
+        return tuple(-(-size // m) for size, m in zip(sizes, self.tile, strict=True))
+
+    def _chunks(self, sizes: Shape, batch: int) -> Sequence[Sequence[Box]]:
+        width = self.points * (self.problem.channels + self.problem.outputs)
+        narrow = min(self.group_channels, self.group_outputs)
+        rows = max(_CHUNK // width, min(_FEWEST_ROWS, narrow))
+        return chunks(self._grid(sizes), -(-rows // batch), -(-narrow // 2 // batch))
+
+    def _by_group(self, tiles: Array, channels: int) -> Array:
+        """(points, groups, tiles * N, channels of a group)"""
+        return tiles.reshape(self.points, -1, self.groups, channels).swapaxes(1, 2)
+
+    def _evaluate(self, image: Array, box: Box, pad: Shape, matrices: list[Array]) -> Array:
+        """Transform the tiles of a box, each as large as the matrices are wide."""
+        (down, across), (m, n) = matrices, self.tile
+        rows, columns = extents(box)
+        pixel = image[0, 0].size
+        left = box[1].start * n - pad[1]
+        width = (columns - 1) * n + across.shape[1]
+        inner, source = overlap(slice(left, left + width), image.shape[1])
+        lines = image[:, source].reshape(len(image), -1)
+        half = empty((len(down), rows, width * pixel))
+        inside = half[..., inner.start * pixel : inner.stop * pixel]
+        half[..., : inner.start * pixel] = 0
+        half[..., inner.stop * pixel :] = 0
+        for row in range(rows):
+            top = (box[0].start + row) * m - pad[0]
+            used, present = overlap(slice(top, top + down.shape[1]), len(image))
+            _apply(down[:, used], lines[present], inside[:, row])
+        step = pixel * half.itemsize
+        windows = strided(
+            half,
+            (len(down), rows, columns, across.shape[1], pixel),
+            (*half.strides[:2], n * step, step, half.itemsize),
+        )
+        tiles = empty((*self.span, rows, columns, pixel))
+        _apply(across, windows, tiles.transpose(0, 2, 3, 1, 4))
+        return tiles
+
+    def _multiply(self, tiles: Array, weights: Array) -> Array:
+        channels, outputs = weights.shape[2:]
+        result = empty((*tiles.shape[:4], tiles.shape[4] // channels * outputs))
+        gemm(self._by_group(tiles, channels), weights, self._by_group(result, outputs))
+        return result
+
+    def _interpolate(
+        self, tiles: Array, image: Array, box: Box, axes: list[Transform], finish: Finish | None
+    ) -> None:
+        (down, across), (m, n) = (axis.outputs for axis in axes), self.tile
+        t, _, rows, columns, pixel = tiles.shape
+        half = empty((t, rows, columns, n, pixel))
+        _apply(across, tiles.transpose(0, 2, 3, 1, 4), half)
+        target = image[box[0].start * m : box[0].stop * m, box[1].start * n : box[1].stop * n]
+        lines = target.reshape(len(target), -1)
+        half = half.reshape(t, rows, -1)[..., : lines.shape[1]]
+        for row in range(rows):
+            result = lines[row * m : (row + 1) * m]
+            _apply(down[: len(result)], half[:, row], result)
+        if finish:
+            for piece in [target] if target.flags.c_contiguous else target:
+                finish(piece)
+
+
+@cache
+def _weight_transform(tile: Shape, kernel: Shape) -> Array:
+    """(points, taps)"""
+    return np.kron(transform(tile[0], kernel[0]).weights, transform(tile[1], kernel[1]).weights)
+
+
+def _apply(matrix: Array, source: Array, out: Array) -> None:
+    for start in range(0, source.shape[-1], _RUN):
+        np.matmul(matrix, source[..., start : start + _RUN], out=out[..., start : start + _RUN])

@@ -1,0 +1,209 @@
+"""Convolution, its transpose, and the unfolding behind both."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from protolint.layers import convolution as specs
+
+from ..arrays import zeros
+from ..kernels.channels import affine, channel_sums
+from ..kernels.convolution import Kernel, Problem
+from ..kernels.copying import contiguous
+from ..kernels.depthwise import Depthwise
+from ..kernels.im2col import Im2col as Im2colKernel
+from ..kernels.im2col import Planar, Pointwise
+from ..kernels.windows import Window
+from ..kernels.winograd import Winograd
+from .base import Array, Context, Diffs, Layer, Layout, Param, Shape
+from .scale import ChannelAffine
+
+
+@lru_cache(1024)
+def choose_kernel(problem: Problem, method: str) -> Kernel:
+    kernels = [kernel(problem) for kernel in (Pointwise, Im2colKernel, Planar, Depthwise)]
+    if method == "auto":
+        kernels += Winograd.candidates(problem)
+    return min(kernels, key=lambda kernel: kernel.cost())
+
+
+class _Windowed(Layer):
+    """Kernels see (spatial..., N, C). With other than Caffe's usual four axes, that is a view."""
+
+    spec: specs.Unfolding
+
+    def _window(self, wide: Shape, narrow: Shape) -> Window:
+        axis, kernel, stride, pad, dilation = self.spec.geometry(self.bottom_shapes[0])
+        self._axis = axis
+        self.layout = Layout.SPATIAL if (len(wide), axis) == (4, 1) else Layout.PLAIN
+        self.per_sample = axis > 0
+        if not kernel:
+            return Window((1,), (1,), (1,), (1,), (0,), (1,))
+        return Window(wide[axis + 1 :], narrow[axis + 1 :], kernel, stride, pad, dilation)
+
+    def _inward(self, array: Array) -> Array:
+        if self.layout is Layout.SPATIAL:
+            return array
+        spatial = array.shape[self._axis + 1 :] or (1,)
+        return np.moveaxis(array.reshape(-1, array.shape[self._axis], *spatial), (0, 1), (-2, -1))
+
+    def _outward(self, array: Array) -> Array:
+        return array if self.layout is Layout.SPATIAL else np.moveaxis(array, (-2, -1), (0, 1))
+
+
+class Filters:
+    """A convolution's weights as its kernel wants them, with any layers that are folded in."""
+
+    def __init__(self, convolution: "Convolution", folded: Sequence[ChannelAffine] = ()) -> None:
+        self._convolution = convolution
+        self._folded = folded
+        self._key: object = None
+        self.packed: Any = None
+        self.bias: Array | None = None
+
+    def preparation(self) -> Callable[[], None] | None:
+        params = [param for layer in (self._convolution, *self._folded) for param in layer.params]
+        key = self._convolution.kernel, [param.version() for param in params]
+        if key == self._key:
+            return None
+        self._key = self.packed = None
+        return partial(self._derive, key)
+
+    def _derive(self, key: object) -> None:
+        weights, *biases = (param.value for param in self._convolution.params)
+        bias = biases[0] if biases else None
+        if self._folded:
+            gain, bias = np.ones(len(weights), np.float32), np.float32(0) if bias is None else bias
+            for layer in self._folded:
+                scale, shift = layer.coefficients()
+                gain, bias = gain * scale, bias * scale + shift
+            weights = weights * gain.reshape(-1, *[1] * (weights.ndim - 1))
+        self.packed, self.bias, self._key = self._convolution.kernel.pack(weights), bias, key
+
+
+class Convolution(_Windowed):
+    type = "Convolution"
+    spec: specs.Convolution
+    reads_tops = False
+    recycles = strided = True
+
+    def setup(self) -> None:
+        self._filters = Filters(self)
+
+    def arrange(self) -> None:
+        wide, narrow = self.bottom_shapes[0], self.top_shapes[0]
+        if self.spec.upsamples:
+            wide, narrow = narrow, wide
+        window = self._window(wide, narrow)
+        axis = self._axis
+        problem = Problem(
+            window,
+            batch=prod(wide[:axis]),
+            channels=wide[axis],
+            outputs=narrow[axis],
+            groups=self.spec.group,
+            trains=self.differentiated and self.node.params[0].lr_mult != 0,
+            propagates=self.spec.upsamples or (self.differentiated and self._propagates()),
+        )
+        self.kernel = choose_kernel(problem, self.settings.convolution)
+        # Threads that share few rows would each read all the weights. They share those instead.
+        self.per_sample &= problem.positions >= 64 or problem.weights < 1 << 18
+
+    def preparation(self) -> Callable[[], None] | None:
+        return self._filters.preparation()
+
+    def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
+        return [self.convolve(bottom, self._filters, rectify=False) for bottom in bottoms]
+
+    def convolve(self, bottom: Array, filters: Filters, *, rectify: bool) -> Array:
+        def finish(piece: Array) -> None:
+            if rectify or filters.bias is not None:
+                affine(piece, None, filters.bias, rectify=rectify)
+
+        return self._outward(self.kernel.forward(self._inward(bottom), filters.packed, finish))
+
+    def backward(
+        self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
+    ) -> Diffs:
+        weights, *biases = self.params
+        gradients = []
+        for diff, bottom, wanted in zip(diffs, bottoms, self.node.propagate_down, strict=True):
+            dy = contiguous(self._inward(diff))
+            for bias in biases:
+                if bias.learns:
+                    context.accumulate(bias, channel_sums(dy))
+            dx, dw = self._gradients(dy, self._inward(bottom), weights, wanted)
+            if dw is not None:
+                context.accumulate(weights, dw, self.kernel.unpack)
+            gradients.append(None if dx is None else self._outward(dx))
+        return gradients
+
+    def _gradients(
+        self, dy: Array, x: Array, weights: Param, wanted: bool
+    ) -> tuple[Array | None, Array | None]:
+        packed = self._filters.packed if wanted else None
+        return self.kernel.backward(dy, x if weights.learns else None, packed)
+
+    def _propagates(self) -> bool:
+        return any(self.node.propagate_down)
+
+
+class Deconvolution(Convolution):
+    """The passes of a convolution from the top to the bottom, with their roles swapped."""
+
+    type = "Deconvolution"
+
+    def convolve(self, bottom: Array, filters: Filters, *, rectify: bool) -> Array:
+        top, _ = self.kernel.backward(contiguous(self._inward(bottom)), None, filters.packed)
+        assert top is not None
+        if filters.bias is not None:
+            top = affine(contiguous(top), None, filters.bias)
+        return self._outward(top)
+
+    def _gradients(
+        self, dy: Array, x: Array, weights: Param, wanted: bool
+    ) -> tuple[Array | None, Array | None]:
+        dx = self.kernel.forward(dy, self._filters.packed, lambda piece: None) if wanted else None
+        return dx, self.kernel.backward(contiguous(x), dy, None)[1] if weights.learns else None
+
+
+class Im2col(_Windowed):
+    type = "Im2col"
+    reads_bottoms = reads_tops = False
+    recycles = True
+
+    def arrange(self) -> None:
+        self._geometry = self._window(self.bottom_shapes[0], self.top_shapes[0])
+        self.layout = Layout.PLAIN  # The top's channels are whole planes of the bottom.
+
+    def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
+        window = self._geometry
+        x = self._inward(bottoms[0])
+        columns = zeros((*x.shape[-2:], window.taps, *window.out))
+        for column, (outputs, inputs) in zip(
+            _by_tap(columns), window.reaches(window.whole), strict=True
+        ):
+            column[outputs] = x[inputs]
+        return [columns]
+
+    def backward(
+        self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
+    ) -> Diffs:
+        window = self._geometry
+        channels = self.bottom_shapes[0][self._axis]
+        columns = diffs[0].reshape(-1, channels, window.taps, *window.out)
+        gradient = zeros((*columns.shape[:2], *window.size))
+        dx = np.moveaxis(gradient, (0, 1), (-2, -1))
+        for column, (outputs, inputs) in zip(
+            _by_tap(columns), window.reaches(window.whole), strict=True
+        ):
+            dx[inputs] += column[outputs]
+        return [gradient]
+
+
+def _by_tap(columns: Array) -> Array:
+    """From (N, C, taps, outputs...) to (taps, outputs..., N, C)."""
+    return np.moveaxis(columns, (0, 1), (-2, -1))

@@ -1,0 +1,62 @@
+"""The fully connected layer."""
+
+from math import prod
+
+import numpy as np
+
+from protolint.layers import dense as specs
+
+from ..kernels.channels import column_sums
+from ..kernels.gemm import gemm
+from .base import Array, Context, Diffs, Layer
+
+_SHARED_WEIGHTS = 1 << 16  # With more, threads split the weights rather than the batch.
+
+
+class InnerProduct(Layer):
+    type = "InnerProduct"
+    spec: specs.InnerProduct
+    reads_tops = False
+    recycles = True
+
+    def arrange(self) -> None:
+        bottom = self.bottom_shapes[0]
+        self._inputs = prod(bottom[self.spec.axis :])
+        few_weights = self._inputs * self.spec.num_output <= _SHARED_WEIGHTS
+        self.per_sample = len(self.top_shapes[0]) > 1 and few_weights
+
+    def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
+        y = gemm(bottoms[0].reshape(-1, self._inputs), self._matrix(self.params[0].value).T)
+        if self.spec.bias_term:
+            y += self.params[1].value
+        return [y]
+
+    def backward(
+        self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
+    ) -> Diffs:
+        x, dy = bottoms[0].reshape(-1, self._inputs), diffs[0].reshape(-1, self.spec.num_output)
+        weights = self.params[0]
+        if weights.learns:
+            left, right = (x.T, dy) if self.spec.transpose else (dy.T, x)
+            if self.per_sample:
+                context.accumulate(weights, gemm(left, right))
+            else:
+                _add_product(left, right, *weights.open_gradient())
+        if self.spec.bias_term:
+            context.accumulate(self.params[1], column_sums(dy))
+        return [gemm(dy, self._matrix(weights.value)) if self.node.propagate_down[0] else None]
+
+    def _matrix(self, weights: Array) -> Array:
+        """(outputs, inputs)"""
+        return weights.T if self.spec.transpose else weights
+
+
+def _add_product(left: Array, right: Array, target: Array, overwrite: bool) -> None:
+    """Without a second array as large as the weights."""
+    if overwrite:
+        gemm(left, right, target)
+        return
+    step = max(64, (1 << 20) // target.shape[1])
+    for start in range(0, len(target), step):
+        rows = target[start : start + step]
+        np.add(rows, gemm(left[start : start + step], right), out=rows)

@@ -1,0 +1,82 @@
+"""Local response normalisation."""
+
+import numpy as np
+
+from protolint.layers import normalization as specs
+
+from ..arrays import empty, reuse
+from ..kernels.bands import apply_spatially, window_means
+from ..kernels.channels import in_blocks
+from .base import Array, Context, Diffs, Layer, Layout
+
+_CHANNEL_BLOCK = 32
+
+
+class LRN(Layer):
+    """y = x * base^-beta, where base = k + alpha * the mean of x^2 over a window."""
+
+    type = "LRN"
+    spec: specs.LRN
+    layout = Layout.SPATIAL
+    per_sample = recycles = True
+    reads_tops = False
+
+    def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
+        x = self._units(bottoms[0])
+        y = reuse(x)
+        factors = empty(x.shape) if context.differentiated else None
+
+        def normalise(block: slice) -> None:
+            base = self._means(np.square(x[block], out=empty(x[block].shape)))
+            base *= self.spec.alpha
+            base += self.spec.k
+            power = self._power(base)
+            if factors is None:
+                np.divide(x[block], power, out=y[block])
+            else:
+                np.reciprocal(power, out=factors[block])
+                np.multiply(x[block], factors[block], out=y[block])
+                np.divide(y[block], base, out=ratios[block])
+
+        ratios = empty(x.shape if context.differentiated else (0,))
+        in_blocks(normalise, x)
+        context.saved = factors, ratios
+        return [y]
+
+    def backward(
+        self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
+    ) -> Diffs:
+        x, dy = self._units(bottoms[0]), self._units(diffs[0])
+        factors, ratios = context.saved
+        dx = reuse(dy)
+
+        def differentiate(block: slice) -> None:
+            shared = self._means(np.multiply(dy[block], ratios[block], out=empty(x[block].shape)))
+            shared *= x[block]
+            shared *= -2 * self.spec.alpha * self.spec.beta
+            np.multiply(dy[block], factors[block], out=dx[block])
+            dx[block] += shared
+
+        in_blocks(differentiate, x)
+        return [dx]
+
+    def _units(self, array: Array) -> Array:
+        """With a first axis that no window crosses."""
+        return array.reshape(-1, array.shape[-1]) if self.spec.across_channels else array[None]
+
+    def _means(self, units: Array) -> Array:
+        size = self.spec.local_size
+        if self.spec.across_channels:
+            channels = units.shape[1]
+            band = window_means(channels, channels, size, 1, size // 2, _CHANNEL_BLOCK)
+            return band.apply_to_rows(units)
+        down, across = (window_means(n, n, size, 1, size // 2) for n in units.shape[1:3])
+        return apply_spatially(down, across, units[0])[None]
+
+    def _power(self, base: Array) -> Array:
+        power = empty(base.shape)
+        if self.spec.beta != 0.75:
+            return np.power(base, self.spec.beta, out=power)
+        np.sqrt(base, out=power)  # Two roots take a quarter of the time of a power.
+        power *= base
+        return np.sqrt(power, out=power)

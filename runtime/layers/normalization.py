@@ -1,0 +1,157 @@
+"""BatchNorm, alone or with the Scale and ReLU that usually follow it."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from protolint.layers import normalization as specs
+
+from ..arrays import empty, reuse
+from ..kernels.channels import (
+    affine,
+    as_rows,
+    by_channel,
+    column_sums,
+    in_blocks,
+    repeated,
+    where_positive,
+)
+from ..kernels.copying import contiguous
+from .base import Array, Context, Diffs, Layout
+from .scale import ChannelAffine, Scale
+
+_FAR_OFF_CENTRE = 16  # With mean^2 / variance above this, raw moments lose too many digits.
+
+
+class _Normalised(NamedTuple):
+    """The normalised values are `(x - mean) * gain`."""
+
+    x: Array
+    mean: Array
+    gain: Array
+
+
+class BatchNorm(ChannelAffine):
+    type = "BatchNorm"
+    spec: specs.BatchNorm
+    layout = Layout.SPATIAL
+    per_sample = recycles = True  # The threads add up their statistics.
+    reads_tops = False
+
+    @property
+    def is_affine(self) -> bool:
+        return self.spec.use_global_stats
+
+    def coefficients(self) -> tuple[Array, Array]:
+        mean, variance = self._running_moments()
+        gain = 1 / np.sqrt(variance + self.spec.eps)
+        return gain, -mean * gain
+
+    def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
+        return [self.normalise(bottoms[0], None, context, rectify=False)]
+
+    def backward(
+        self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
+    ) -> Diffs:
+        return [self.differentiate(diffs[0], None, None, context)]
+
+    def normalise(
+        self, bottom: Array, scaler: Scale | None, context: Context, *, rectify: bool
+    ) -> Array:
+        x = _channels_last(bottom)
+        if self.spec.use_global_stats:
+            mean, variance = self._running_moments()
+        else:
+            x, mean, variance = self._batch_moments(x, context)
+        gain = 1 / np.sqrt(variance + self.spec.eps)
+        scale, shift = scaler.coefficients() if scaler else (1, 0)
+        if context.differentiated:
+            context.saved = _Normalised(x, mean, gain)
+        out = empty(x.shape) if context.differentiated else None
+        y = affine(x, gain * scale, shift - mean * gain * scale, rectify=rectify, out=out)
+        return _channels_restored(y)
+
+    def differentiate(
+        self, diff: Array, rectified: Array | None, scaler: Scale | None, context: Context
+    ) -> Array:
+        """`rectified` is the top, if a ReLU made it."""
+        x, mean, gain = context.saved
+        dy, inputs = as_rows(_channels_last(diff)), as_rows(x)
+        signs = None if rectified is None else as_rows(_channels_last(rectified))
+        dx = reuse(dy)
+
+        def measure(block: slice) -> tuple[Array, Array]:
+            rows = (
+                dy[block] if signs is None else where_positive(dy[block], signs[block], dx[block])
+            )
+            return column_sums(rows), column_sums(rows, inputs[block])
+
+        sums = np.array(
+            [by_channel(s, len(gain)) for s in zip(*in_blocks(measure, dy), strict=True)]
+        )
+        sums[1] = (sums[1] - mean * sums[0]) * gain  # Now against the normalised values.
+        factor = gain
+        if scaler:
+            factor = gain * scaler.coefficients()[0]
+            for param, gradient in zip(scaler.params, sums[::-1], strict=False):
+                context.accumulate(param, gradient)
+        passed = dy if signs is None else dx
+        if self.spec.use_global_stats:
+            return _channels_restored(
+                affine(passed.reshape(x.shape), factor, None, out=dx.reshape(x.shape))
+            )
+        along_one, along_x = context.total(sums) / self._count()
+        slope = -factor * gain * along_x
+        factors, slopes, offsets = (
+            repeated(numbers, dy) for numbers in (factor, slope, -factor * along_one - slope * mean)
+        )
+
+        def combine(block: slice) -> None:
+            result = np.multiply(passed[block], factors, out=dx[block])
+            result += offsets
+            result += np.multiply(inputs[block], slopes, out=empty(result.shape))
+
+        in_blocks(combine, dy)
+        return _channels_restored(dx.reshape(x.shape))
+
+    def _count(self) -> int:
+        shape = self.bottom_shapes[0]
+        return prod(shape) // shape[1]
+
+    def _running_moments(self) -> tuple[Array, Array]:
+        means, variances, weight = (param.value for param in self.params)
+        factor = 1 / weight if weight.item() else 0
+        return means * factor, variances * factor
+
+    def _batch_moments(self, x: Array, context: Context) -> tuple[Array, Array, Array]:
+        """`x`, perhaps moved nearer to zero, with its mean and variance."""
+        mean, variance = self._moments(x, context)
+        true_mean = mean
+        if (mean * mean > _FAR_OFF_CENTRE * variance).any():
+            x = affine(x, None, -mean)
+            mean, variance = self._moments(x, context)
+        if context.part == 0:
+            self._track(true_mean, variance)
+        return x, mean, variance
+
+    def _moments(self, x: Array, context: Context) -> tuple[Array, Array]:
+        rows = as_rows(x)
+        blocks = in_blocks(lambda b: (column_sums(rows[b]), column_sums(rows[b], rows[b])), rows)
+        sums = np.array([by_channel(part, x.shape[-1]) for part in zip(*blocks, strict=True)])
+        mean, mean_square = context.total(sums) / self._count()
+        return mean, np.maximum(mean_square - mean * mean, 0)
+
+    def _track(self, mean: Array, variance: Array) -> None:
+        count = self._count()
+        unbiased = variance * (count / (count - 1) if count > 1 else 1)
+        for param, addend in zip(self.params, (mean, unbiased, 1), strict=True):
+            param.assign(param.value * self.spec.moving_average_fraction + addend)
+
+
+def _channels_last(array: Array) -> Array:
+    return array if array.ndim in (2, 4) else contiguous(np.moveaxis(array, 1, -1))
+
+
+def _channels_restored(array: Array) -> Array:
+    return array if array.ndim in (2, 4) else np.moveaxis(array, -1, 1)

@@ -1,0 +1,138 @@
+"""The planner: which layers run as one, in which layout, on how many threads, and what is freed."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from math import prod
+
+from .arrays import Layout, Shape
+from .layers.base import Layer
+from .layers.fused import fuse
+from .threads import spans
+from .values import Value, stored_shape
+from .wiring import Wiring
+
+WORTH_SPLITTING = 100_000  # Elements, or 20 multiply-adds each, that repay starting the threads.
+_LONGEST_CHAIN = 5
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """One call: of a layer, or of a fused layer that stands for several in a row."""
+
+    layer: Layer
+    members: Sequence[Layer]
+    bottoms: list[Value]
+    tops: list[Value]
+    layout: Layout = Layout.PLAIN
+    parts: int = 1  # How many threads share the batch.
+    # The shapes of the arrays, by part.
+    bottom_shapes: list[list[Shape]] = field(default_factory=list)
+    top_shapes: list[list[Shape]] = field(default_factory=list)
+    frees: list[bool] = field(default_factory=list)  # Whether it is the last to need each bottom.
+
+    @property
+    def first(self) -> int:
+        return self.members[0].index
+
+    @property
+    def last(self) -> int:
+        return self.members[-1].index
+
+
+class Planner:
+    def __init__(self, wiring: Wiring, threads: int) -> None:
+        self._wiring = wiring
+        self._threads = threads
+        self._fused: dict[tuple[Layer, ...], Layer | None] = {}  # They cache their weights.
+
+    def plan(self, cuts: Collection[int]) -> list[Step]:
+        """Steps for the current shapes. A layer whose index is in `cuts` starts a step."""
+        steps = list(self._steps(cuts))
+        producers: dict[Value, Step] = {}
+        for step in steps:
+            self._place(step, producers[step.bottoms[0]] if step.bottoms else None)
+            producers.update(dict.fromkeys(step.tops, step))
+        _mark_last_uses(steps)
+        return steps
+
+    def _steps(self, cuts: Collection[int]) -> Iterator[Step]:
+        wiring = self._wiring
+        index = 0
+        while index < len(wiring.layers):
+            layer, members = self._longest_fusion(self._chain(index, cuts))
+            tops = wiring.tops[members[-1].index]
+            yield Step(layer, members, wiring.bottoms[index], tops)
+            index += len(members)
+
+    def _chain(self, index: int, cuts: Collection[int]) -> list[Layer]:
+        """The layers from `index` on that pass one value along, which nothing else sees."""
+        wiring = self._wiring
+        end = index + 1
+        while end < min(len(wiring.layers), index + _LONGEST_CHAIN) and end not in cuts:
+            link = wiring.tops[end - 1]
+            if len(link) != 1 or link != wiring.bottoms[end]:
+                break
+            if link[0].shows_data or len(link[0].node.readers) > 1:
+                break
+            end += 1
+        return wiring.layers[index:end]
+
+    def _longest_fusion(self, chain: list[Layer]) -> tuple[Layer, Sequence[Layer]]:
+        wiring = self._wiring
+        for length in range(len(chain), 1, -1):
+            members = tuple(chain[:length])
+            backward = {member.differentiated for member in members}
+            inner = [wiring.tops[member.index][0] for member in members[:-1]]
+            if backward != {False} and (False in backward or any(v.shows_diff for v in inner)):
+                continue
+            if members not in self._fused:
+                self._fused[members] = fuse(members)
+            if fused := self._fused[members]:
+                return fused, members
+        return chain[0], chain[:1]
+
+    def _place(self, step: Step, producer: Step | None) -> None:
+        head = step.members[0]
+        step.layout = head.layout
+        if step.layout is Layout.ANY:
+            step.layout = producer.layout if producer else Layout.PLAIN
+        if producer and head.per_sample and self._splits(step, producer):
+            step.parts = self._threads
+        step.bottom_shapes = _part_shapes(step, step.bottoms)
+        step.top_shapes = _part_shapes(step, step.tops)
+
+    def _splits(self, step: Step, producer: Step) -> bool:
+        batches = {value.shape[:1] for value in step.bottoms + step.tops}
+        if len(batches) > 1 or () in batches:
+            return False
+        ((batch,),) = batches
+        # With parts this uneven, the threads do better by sharing the rows of each layer.
+        if batch <= 0.75 * self._threads * -(-batch // self._threads) and batch < 2 * self._threads:
+            return False
+        head = step.members[0]
+        multiply_adds = head.spec.multiply_adds(head.bottom_shapes, head.top_shapes) or 0
+        work = prod(step.bottoms[0].shape) + multiply_adds // 20
+        return producer.parts > 1 or work >= WORTH_SPLITTING
+
+
+def _part_shapes(step: Step, values: list[Value]) -> list[list[Shape]]:
+    if step.parts == 1:
+        return [[stored_shape(value.shape, step.layout) for value in values]]
+    return [
+        [stored_shape((rows.stop - rows.start, *value.shape[1:]), step.layout) for value in values]
+        for rows in spans(values[0].shape[0], step.parts)
+    ]
+
+
+def _mark_last_uses(steps: list[Step]) -> None:
+    needed: set[Value] = set()
+    for step in steps:
+        # A source's tops stay, so that the batch can be run again.
+        if not step.bottoms or (step.layer.differentiated and step.layer.reads_tops):
+            needed.update(step.tops)
+        if step.layer.differentiated and step.layer.reads_bottoms:
+            needed.update(step.bottoms)
+    for step in reversed(steps):
+        for value in reversed(step.bottoms):
+            step.frees.insert(0, not value.shows_data and value not in needed)
+            needed.add(value)

@@ -1,0 +1,110 @@
+"""What flows between layers: arrays that are whole, or cut along the batch into one per thread."""
+
+import numpy as np
+
+from protolint.graph import model
+
+from .arrays import Array, Layout, Shape, empty, frozen, oriented
+from .kernels.copying import contiguous, copy_into
+from .threads import spans
+
+
+class Tensor:
+    """The parts are views in Caffe's axis order; their strides tell the layout they are stored in.
+
+    A part is writeable only while nothing else can see its memory.
+    """
+
+    __slots__ = ("parts",)
+
+    def __init__(self) -> None:
+        self.parts: list[Array | None] = [None]
+
+    @property
+    def present(self) -> bool:
+        return self.parts[0] is not None
+
+    def arrays(self) -> list[Array]:
+        return [part for part in self.parts if part is not None]
+
+    def holds(self, shape: Shape) -> bool:
+        """Whether it has contents, and of this shape."""
+        parts = self.arrays()
+        if len(parts) < len(self.parts):
+            return False
+        return _joined_shape(parts) == shape
+
+    def share(self, other: "Tensor") -> None:
+        """Take on another tensor's contents, without a copy."""
+        other.parts = [None if part is None else frozen(part) for part in other.parts]
+        self.parts = list(other.parts)
+
+    def fill(self, shape: Shape, value: float) -> None:
+        self.parts = [np.broadcast_to(np.float32(value), shape)]
+
+    def export(self, target: Array) -> None:
+        """Write the whole batch to an array in Caffe's axis order."""
+        parts = self.arrays()
+        if len(parts) == 1:
+            copy_into(target, parts[0])
+            return
+        for part, rows in zip(parts, spans(len(target), len(parts)), strict=True):
+            copy_into(target[rows], part)
+
+    def regroup(self, count: int, layout: Layout) -> None:
+        """Cut it into `count` parts, or join it into one, stored in `layout`."""
+        if len(self.parts) == count:
+            return
+        parts = self.arrays()
+        if not parts:
+            self.parts = [None] * count
+        elif count > 1:
+            self.parts = [parts[0][rows] for rows in spans(len(parts[0]), count)]
+        else:
+            whole = oriented(empty(stored_shape(_joined_shape(parts), layout)), layout)
+            self.export(whole)
+            self.parts = [whole]
+
+    def read(self, part: int, layout: Layout, *, strided: bool, last: bool, own: bool) -> Array:
+        """One part, in a layout. The last reader drops it, and may write to it if it `own`s it."""
+        array = self.parts[part]
+        assert array is not None
+        view = oriented(array, layout)
+        if not strided:
+            view = contiguous(view)
+        if not (last and own) and view.flags.writeable:
+            view = frozen(view)
+        self.parts[part] = None if last else oriented(view, layout)
+        return view
+
+    def add(self, part: int, addend: Array, layout: Layout) -> None:
+        """Add to one part a gradient that is given in a layout."""
+        held = self.parts[part]
+        if held is not None:
+            held = oriented(held, layout)
+            spare = [a for a in (held, addend) if a.flags.writeable and a.flags.c_contiguous]
+            addend = np.add(held, addend, out=spare[0] if spare else empty(addend.shape))
+        self.parts[part] = oriented(addend, layout)
+
+
+class Value:
+    """A blob of the graph while the net runs. An in-place layer's top is a value of its own."""
+
+    __slots__ = ("data", "diff", "node", "shape", "shows_data", "shows_diff")
+
+    def __init__(self, node: model.Blob) -> None:
+        self.node = node
+        self.shape: Shape = ()
+        self.data = Tensor()
+        self.diff = Tensor()
+        # Whether a user may still read them after a whole pass.
+        self.shows_data = bool(node.loss_weight)
+        self.shows_diff = False
+
+
+def stored_shape(shape: Shape, layout: Layout) -> Shape:
+    return shape[2:] + shape[:2] if layout is Layout.SPATIAL and len(shape) == 4 else shape
+
+
+def _joined_shape(parts: list[Array]) -> Shape:
+    return (sum(map(len, parts)), *parts[0].shape[1:]) if len(parts) > 1 else parts[0].shape
