@@ -14,7 +14,7 @@ from protolint.options import Options
 from protolint.schema.message import Message
 from protolint.wording import quoted
 
-_TRAIN_FIELDS = ("net", "train_net", "net_param", "train_net_param")
+TRAIN_FIELDS = ("net", "train_net", "net_param", "train_net_param")
 
 
 @dataclass(eq=False, repr=False)
@@ -48,7 +48,7 @@ def set_up_solver(document: Document, options: Options, flags: State | None = No
             state = State(state.phase, state.stages | flags.stages, flags.level)
         return build_graph(home, state, options, net)
 
-    if train := next((name for name in _TRAIN_FIELDS if name in solver), None):
+    if train := next((name for name in TRAIN_FIELDS if name in solver), None):
         setup.train = graph(train, 0, "TRAIN", solver.train_state)
     sources = [("test_net_param", index) for index in range(len(solver.test_net_param))]
     sources += [("test_net", index) for index in range(len(solver.test_net))]

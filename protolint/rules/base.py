@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from protolint.findings import Finding, Severity
 from protolint.graph.model import Graph
+from protolint.schema.message import Message
 
 if TYPE_CHECKING:
     from protolint.analysis import Analysis
 
 Check = Callable[["Analysis"], Iterable[Finding]]
 GraphCheck = Callable[[Graph, "Analysis"], Iterable[Finding]]
+SolverCheck = Callable[[Message, "Analysis"], Iterable[Finding]]
 
 
 class Rule(NamedTuple):
@@ -47,6 +49,19 @@ def graph_rule(code: str, name: str, severity: Severity) -> Callable[[GraphCheck
             return once_each(check(graph, analysis) for graph in analysis.graphs)
 
         RULES[name] = Rule(code, name, severity, check.__doc__ or "", check_each)
+        return check
+
+    return register
+
+
+def solver_rule(code: str, name: str, severity: Severity) -> Callable[[SolverCheck], SolverCheck]:
+    """Declare a rule that looks at a SolverParameter."""
+
+    def register(check: SolverCheck) -> SolverCheck:
+        def check_if_solver(analysis: "Analysis") -> Iterable[Finding]:
+            return check(analysis.solver.message, analysis) if analysis.solver else ()
+
+        RULES[name] = Rule(code, name, severity, check.__doc__ or "", check_if_solver)
         return check
 
     return register

@@ -1,0 +1,44 @@
+"""What the solver rules have in common."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from protolint.findings import Finding, Fix
+from protolint.schema.message import Message
+from protolint.source import Span
+from protolint.wording import closest, listed, quoted, squashed
+
+if TYPE_CHECKING:
+    from protolint.analysis import Analysis
+
+
+def lacks(solver: Message, analysis: "Analysis", *fields: str) -> bool:
+    """None of the fields is written, nor can one be hiding behind another finding."""
+    if any(field in solver for field in fields):
+        return False
+    reported = (found for found in analysis.document.findings if found.span.source is solver.origin)
+    lines = [solver.origin.line_span(found.span.line).text[:200] for found in reported]
+    words = {word for line in lines for word in line.replace(":", " ").replace("=", " ").split()}
+    hints = " ".join(found.help or "" for found in analysis.document.findings)
+    return not any(f"`{field}`" in hints or closest(field, words) for field in fields if words)
+
+
+def heading(solver: Message) -> Span:
+    """Where a finding about an absent field goes: the solver's first field."""
+    return solver.where(*list(vars(solver))[:1])
+
+
+def bad_value(solver: Message, field: str, fault: str, usual: str) -> Finding:
+    message = f"`{field}` is {getattr(solver, field):g}, and {fault}"
+    return Finding(message, solver.where(field), help=f"`{field}: {usual}` is usual")
+
+
+def unknown_choice(solver: Message, field: str, choices: Sequence[str]) -> Finding:
+    value, span = getattr(solver, field), solver.where_value(field)
+    message = f"unknown `{field}` {quoted(value)}"
+    meant = closest(value, choices)
+    if meant is None:
+        return Finding(message, span, help=f"use {listed(choices, 'or')}")
+    is_same_word = squashed(value.strip()) == squashed(meant)
+    fix = Fix.replace(span, f'"{meant}"', f"Write `{meant}`", safe=is_same_word)
+    return Finding(message, span, help=f"did you mean `{meant}`?", fix=fix)
