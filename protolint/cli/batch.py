@@ -138,6 +138,14 @@ def _attempt(
         return UsageError(f"{error.filename or path}: {error.strerror}")
     except ProtolintError as error:
         return error
+    except MemoryError:
+        return UsageError(f"{path}: out of memory")
+    except Exception as error:  # Among hundreds of files, the user must learn which one it was.
+        from traceback import extract_tb
+
+        frame = extract_tb(error.__traceback__)[-1]
+        cause = f"{error!r} at {frame.filename}:{frame.lineno}"
+        return UsageError(f"{path}: internal error, which is a bug in protolint: {cause}")
 
 
 def _read_stdin(path: str) -> Source:

@@ -62,6 +62,14 @@ def test_a_missing_file_does_not_stop_the_others(run):
     assert err == "error: gone.prototxt: No such file or directory\n"
 
 
+def test_a_bug_names_the_file_that_met_it(run, monkeypatch):
+    write({NET: CLEAN})
+    monkeypatch.setattr("protolint.cli.check.lint", lambda *_: [][0])
+    status, _, err = run("check")
+    assert status == 2
+    assert err.startswith("error: net.prototxt: internal error, which is a bug in protolint: Index")
+
+
 def test_a_net_is_reported_once_however_it_is_reached(run):
     write({NET: ERROR, "a/solver.prototxt": SOLVER, "solver.prototxt": SOLVER})
     assert run("check --output-format concise")[1].count("[unknown-bottom]") == 1
