@@ -6,7 +6,7 @@ training needs (data, losses, side branches) is upstream of no anchor, and so is
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import count
 from typing import NamedTuple
@@ -88,13 +88,29 @@ class Pairing:
                     self._pair(layer, trained)
             elif namesake and namesake.type == layer.type and not _is_opaque(layer):
                 self._pair(layer, namesake)
-            elif layer.type == "Softmax" and len(losses) == 1 and layer in outputs:
-                self._compare(layer, 0, losses[0], losses[0].bottoms[0], strict=False)
+            elif layer.type == "Softmax" and losses and layer in outputs:
+                self._compare_with_loss(layer, losses)
             self._follow()
         self.extra |= {layer: None for layer in deploy.layers if layer.params and layer.bottoms}
         self.extra = {layer: None for layer in self.extra if layer not in self.pairs}
-        taken = set(self.pairs.values())
-        self.missing = {lost: fed for lost, fed in self.missing.items() if lost not in taken}
+
+    def _compare_with_loss(self, softmax: Layer, losses: list[Layer]) -> None:
+        """It should get the scores that a loss got, though it may resize or crop them."""
+        path = self._path(softmax.bottoms[0])
+        origin = path.origin.producer
+
+        def shares_origin(loss: Layer) -> bool:
+            trained = self._path(loss.bottoms[0]).origin.producer
+            return bool(origin and trained and self._corresponds(origin, trained))
+
+        loss = next(filter(shares_origin, losses), losses[-1])
+        self._compare(softmax, 0, loss, loss.bottoms[0])
+        self._excuse(path.steps)
+
+    def _excuse(self, steps: list[Layer]) -> None:
+        """These may be extra. Any with weights are found again at the end."""
+        for step in steps:
+            self.extra.pop(step, None)
 
     def _places(self, graph: Graph) -> dict[Layer, _Place]:
         """Where each layer with weights stands, following first bottoms."""
@@ -139,10 +155,8 @@ class Pairing:
             blob = layer.bottoms[0]
         return Path(blob, steps[::-1])
 
-    def _compare(
-        self, layer: Layer, index: int, trained: Layer, blob: Blob, *, strict: bool = True
-    ) -> None:
-        """Follow a bottom upstream in both nets. Unless `strict`, other origins are no fault."""
+    def _compare(self, layer: Layer, index: int, trained: Layer, blob: Blob) -> None:
+        """Follow a bottom upstream, beside the `blob` that `trained` reads in its place."""
         ours, theirs = self._path(layer.bottoms[index]), self._path(blob)
         origin, trained_origin = ours.origin.producer, theirs.origin.producer
         if origin is None or trained_origin is None:
@@ -153,7 +167,7 @@ class Pairing:
                 self.resized.setdefault(ours.origin, theirs.origin)
         elif self._corresponds(origin, trained_origin):
             self._pair(origin, trained_origin)
-        elif self._may_differ(origin, trained_origin) or not strict:
+        elif self._may_differ(origin, trained_origin):
             if any(step.params for step in ours.steps):
                 self._align(ours.steps, theirs.steps, layer, report=False)
             return
@@ -163,8 +177,7 @@ class Pairing:
             return
         self._align(ours.steps, theirs.steps, layer, report=True)
         if not origin.bottoms:  # Preprocessing in the net may stand for `transform_param`.
-            for step in ours.steps:
-                self.extra.pop(step, None)
+            self._excuse(ours.steps)
 
     def _corresponds(self, layer: Layer, trained: Layer) -> bool:
         if layer in self.pairs or trained in self._anchors:
@@ -180,8 +193,7 @@ class Pairing:
         return is_cut and origin not in self._anchors and trained not in self._anchors
 
     def _align(self, ours: list[Layer], theirs: list[Layer], fed: Layer, *, report: bool) -> None:
-        matcher = SequenceMatcher(None, list(map(kind_of, ours)), list(map(kind_of, theirs)))
-        for tag, start, end, first, last in matcher.get_opcodes():
+        for tag, start, end, first, last in _edits([*map(kind_of, ours)], [*map(kind_of, theirs)]):
             added, lost = ours[start:end], theirs[first:last]
             is_swap = len(added) == len(lost) == 1 and not added[0].params and not lost[0].params
             if tag == "equal" or (is_swap and report):
@@ -190,6 +202,12 @@ class Pairing:
             elif report:
                 self.extra |= dict.fromkeys(added)
                 self.missing |= dict.fromkeys(lost, [*ours, fed][end])
+
+
+def _edits(ours: list[str], theirs: list[str]) -> Sequence[tuple[str, int, int, int, int]]:
+    if ours == theirs:  # Nearly always so, and difflib is slow.
+        return [("equal", 0, len(ours), 0, len(theirs))]
+    return SequenceMatcher(None, ours, theirs).get_opcodes()
 
 
 def _by_name(graph: Graph) -> dict[tuple[str, int], Layer]:

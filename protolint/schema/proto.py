@@ -102,16 +102,11 @@ class _Reader:
             raise self._error(f"enum {scope.name} has no values")
 
     def _statement(self, words: str, doc: str) -> None:
-        keyword, *rest = words.replace("=", " ").split(None, 1) or ["option"]
-        if keyword in _IGNORED:
-            return
-        if keyword == "package" and rest:
-            self.package = rest[0]
-            return
         found = _DECLARATION.fullmatch(words)
         scope = self.scopes[-1][0] if self.scopes else None
         if found is None or scope is None or (found[2] is None) != isinstance(scope, EnumType):
-            raise self._error(f"cannot read {_excerpt(words)}")
+            self._directive(words)
+            return
         label, type_name, name, digits, option_text = found.groups()
         number = self._value("int32", digits)
         if isinstance(scope, EnumType):
@@ -124,6 +119,13 @@ class _Reader:
         self.declarations.append(
             _Declaration(scope, field, type_name, options.get("default"), self.offset)
         )
+
+    def _directive(self, words: str) -> None:
+        match words.replace("=", " ").split():
+            case ["package", name]:
+                self.package = name
+            case [keyword, *_] if keyword not in _IGNORED:
+                raise self._error(f"cannot read {_excerpt(words)}")
 
     def _add_value(self, enum: EnumType, name: str, number: int) -> None:
         if self.fork is None:

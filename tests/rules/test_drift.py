@@ -51,6 +51,7 @@ def drift(tmp_path):
     [
         (DROP, ""),
         (PROB, ""),
+        (PROB, layer("warm", "Power", "fc", "fc", "power_param { scale: 0.5 }") + PROB),
         (PROB, layer("best", "ArgMax", "fc", "best")),
         ('name: "relu"', 'name: "conv1/relu"'),
         ('name: "sum"', 'name: "residual"'),
@@ -72,6 +73,7 @@ def test_what_a_deploy_net_may_change(drift, old, new):
         ('name: "conv1"', 'name: "first"', "renamed-layer", "warning", "as `conv1`"),
         ('name: "conv2"', 'name: "second"', "renamed-layer", "warning", "as `conv2`"),
         ('name: "fc"', 'name: "out"', "renamed-layer", "warning", "as `fc`"),
+        (RELU, RELU.replace('top: "conv1"', 'top: "lost"'), "missing-layer", "warning", "`relu`"),
         (RELU, "", "missing-layer", "warning", "ReLU layer `relu`"),
         (NORM, "", "missing-layer", "warning", "`norm` before ReLU layer `relu`"),
         (RELU, RELU + layer("lrn", "TanH", "conv1", "conv1"), "extra-layer", "warning", "`lrn`"),
@@ -93,6 +95,7 @@ def test_what_a_deploy_net_may_change(drift, old, new):
             "warning",
             "`operation` MAX",
         ),
+        (PROB, layer("prob", "Softmax", "conv2", "prob"), "changed-wiring", "warning", "`conv2`"),
         ('bottom: "sum"', 'bottom: "conv2"', "changed-wiring", "warning", "from Convolution"),
         ("[1, 3, 8, 8]", "[1, 3, 16, 16]", "changed-input-size", "error", "trained on"),
     ],
