@@ -21,6 +21,7 @@ _HOMES = {
     "NesterovSolver": "solver",
     "RMSPropSolver": "solver",
     "SGDSolver": "solver",
+    "Solver": "solver",
 }
 
 __all__ = list(_HOMES)

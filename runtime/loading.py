@@ -9,6 +9,7 @@ from protolint.findings import Finding
 from protolint.graph.build import build_graph
 from protolint.graph.model import Graph, Inputs, State
 from protolint.project.settings import Project
+from protolint.rules.in_place import corrupted_outputs
 
 
 def load_graph(path: str | os.PathLike[str], state: State, inputs: Inputs | None) -> Graph:
@@ -21,6 +22,10 @@ def load_graph(path: str | os.PathLike[str], state: State, inputs: Inputs | None
 
 def require_runnable(graph: Graph) -> None:
     _refuse(graph.findings)
+    for finding in corrupted_outputs(graph):
+        place = f"{finding.span.source.path}:{finding.span.line}"
+        message = f"{place}: {finding.message}, and weights trained in Caffe depend on that"
+        raise ProtolintError(_explained(message, finding.help))
 
 
 def _refuse(findings: list[Finding]) -> None:

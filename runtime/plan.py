@@ -120,7 +120,7 @@ def _part_shapes(step: Step, values: list[Value]) -> list[list[Shape]]:
         return [[stored_shape(value.shape, step.layout) for value in values]]
     return [
         [stored_shape((rows.stop - rows.start, *value.shape[1:]), step.layout) for value in values]
-        for rows in spans(values[0].shape[0], step.parts)
+        for rows in spans(step.bottoms[0].shape[0], step.parts)
     ]
 
 

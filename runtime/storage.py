@@ -115,6 +115,7 @@ class Param(Dimensions):
         self.shape = shape
         self.lr_mult = lr_mult
         self.decay_mult = decay_mult
+        self.learns = lr_mult != 0  # Whether its gradient is wanted.
         self._weights = _Weights(fill or (lambda: np.zeros(shape, np.float32)))
         self._gradient = _Gradient(np.zeros(shape, np.float32))
 
@@ -134,11 +135,6 @@ class Param(Dimensions):
     @diff.setter
     def diff(self, values: ArrayLike) -> None:
         self.diff[...] = values
-
-    @property
-    def learns(self) -> bool:
-        """Whether its gradient is wanted."""
-        return self.lr_mult != 0
 
     @property
     def value(self) -> Array:

@@ -36,6 +36,8 @@ class Wiring:
             layer.setup()
             self._reshape(layer)
             layer.params = layer.make_params()
+            for param in layer.params:
+                param.learns |= graph.net.force_backward
             params.update(zip(layer.node.params, layer.params, strict=False))
             self._link_params(layer, params)
         require_memory(self)

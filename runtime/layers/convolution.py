@@ -104,9 +104,9 @@ class Convolution(_Windowed):
             batch=prod(wide[:axis]),
             channels=wide[axis],
             outputs=narrow[axis],
-            groups=self.spec.group,
+            groups=self._groups(),
             trains=self.differentiated and self.node.params[0].lr_mult != 0,
-            propagates=self.spec.upsamples or (self.differentiated and self._propagates()),
+            propagates=self.spec.upsamples or any(self.node.propagate_down) & self.differentiated,
         )
         self.kernel = choose_kernel(problem, self.settings.convolution)
         # Threads that share few rows would each read all the weights. They share those instead.
@@ -147,8 +147,19 @@ class Convolution(_Windowed):
         packed = self._filters.packed if wanted else None
         return self.kernel.backward(dy, x if weights.learns else None, packed)
 
-    def _propagates(self) -> bool:
-        return any(self.node.propagate_down)
+    def _groups(self) -> int:
+        return self.spec.group
+
+
+class DepthwiseConvolution(Convolution):
+    type = "DepthwiseConvolution"
+
+
+class ConvolutionDepthwise(Convolution):
+    type = "ConvolutionDepthwise"
+
+    def _groups(self) -> int:
+        return self.bottom_shapes[0][1]
 
 
 class Deconvolution(Convolution):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from .base import Array, Context, Diffs, Layer
+from .base import Array, Context, Diffs, Layer, Param
 from .convolution import Convolution, Filters
 from .normalization import BatchNorm
 from .rectifier import ReLU
@@ -22,11 +22,11 @@ def fuse(members: Sequence[Layer]) -> Layer | None:
     if isinstance(head, Convolution) and not head.differentiated:
         is_plain = not head.spec.upsamples and head.spec.axis == 1
         return _FoldedConvolution(head, affines, rectify) if is_plain else None
-    if isinstance(head, BatchNorm) and len(affines) <= 1:
+    if isinstance(head, BatchNorm) and len(affines) <= 1 and not head.learned:
         scalers = [layer for layer in affines if isinstance(layer, Scale)]
         propagates = not head.differentiated or all(m.node.propagate_down[0] for m in members[1:])
         if scalers == affines and propagates:
-            return _Normalization(head, scalers[0] if scalers else None, rectify)
+            return _Normalization(head, scalers[0].params if scalers else [], rectify)
     return None
 
 
@@ -56,17 +56,17 @@ class _FoldedConvolution(_Fused):
 
 
 class _Normalization(_Fused):
-    def __init__(self, head: BatchNorm, scaler: Scale | None, rectify: bool) -> None:
+    def __init__(self, head: BatchNorm, learned: list[Param], rectify: bool) -> None:
         super().__init__(head, rectify)
         self._norm = head
-        self._scaler = scaler
+        self._learned = learned
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
-        return [self._norm.normalise(bottoms[0], self._scaler, context, rectify=self._rectify)]
+        return [self._norm.normalise(bottoms[0], self._learned, context, rectify=self._rectify)]
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
         return [
-            self._norm.differentiate(diffs[0], tops[0] if tops else None, self._scaler, context)
+            self._norm.differentiate(diffs[0], tops[0] if tops else None, self._learned, context)
         ]

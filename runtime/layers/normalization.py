@@ -18,8 +18,8 @@ from ..kernels.channels import (
     where_positive,
 )
 from ..kernels.copying import contiguous
-from .base import Array, Context, Diffs, Layout
-from .scale import ChannelAffine, Scale
+from .base import Array, Context, Diffs, Layout, Param
+from .scale import ChannelAffine
 
 _FAR_OFF_CENTRE = 16  # With mean^2 / variance above this, raw moments lose too many digits.
 
@@ -40,24 +40,30 @@ class BatchNorm(ChannelAffine):
     reads_tops = False
 
     @property
+    def learned(self) -> list[Param]:
+        """NVCaffe's has a scale and a shift of its own."""
+        return self.params[3:]
+
+    @property
     def is_affine(self) -> bool:
         return self.spec.use_global_stats
 
     def coefficients(self) -> tuple[Array, Array]:
         mean, variance = self._running_moments()
         gain = 1 / np.sqrt(variance + self.spec.eps)
-        return gain, -mean * gain
+        scale, shift = _scale_and_shift(self.learned)
+        return gain * scale, shift - mean * gain * scale
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
-        return [self.normalise(bottoms[0], None, context, rectify=False)]
+        return [self.normalise(bottoms[0], self.learned, context, rectify=False)]
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
-        return [self.differentiate(diffs[0], None, None, context)]
+        return [self.differentiate(diffs[0], None, self.learned, context)]
 
     def normalise(
-        self, bottom: Array, scaler: Scale | None, context: Context, *, rectify: bool
+        self, bottom: Array, learned: list[Param], context: Context, *, rectify: bool
     ) -> Array:
         x = _channels_last(bottom)
         if self.spec.use_global_stats:
@@ -65,7 +71,7 @@ class BatchNorm(ChannelAffine):
         else:
             x, mean, variance = self._batch_moments(x, context)
         gain = 1 / np.sqrt(variance + self.spec.eps)
-        scale, shift = scaler.coefficients() if scaler else (1, 0)
+        scale, shift = _scale_and_shift(learned)
         if context.differentiated:
             context.saved = _Normalised(x, mean, gain)
         out = empty(x.shape) if context.differentiated else None
@@ -73,7 +79,7 @@ class BatchNorm(ChannelAffine):
         return _channels_restored(y)
 
     def differentiate(
-        self, diff: Array, rectified: Array | None, scaler: Scale | None, context: Context
+        self, diff: Array, rectified: Array | None, learned: list[Param], context: Context
     ) -> Array:
         """`rectified` is the top, if a ReLU made it."""
         x, mean, gain = context.saved
@@ -91,11 +97,9 @@ class BatchNorm(ChannelAffine):
             [by_channel(s, len(gain)) for s in zip(*in_blocks(measure, dy), strict=True)]
         )
         sums[1] = (sums[1] - mean * sums[0]) * gain  # Now against the normalised values.
-        factor = gain
-        if scaler:
-            factor = gain * scaler.coefficients()[0]
-            for param, gradient in zip(scaler.params, sums[::-1], strict=False):
-                context.accumulate(param, gradient)
+        factor = gain * _scale_and_shift(learned)[0]
+        for param, gradient in zip(learned, sums[::-1], strict=False):
+            context.accumulate(param, gradient)
         passed = dy if signs is None else dx
         if self.spec.use_global_stats:
             return _channels_restored(
@@ -120,7 +124,7 @@ class BatchNorm(ChannelAffine):
         return prod(shape) // shape[1]
 
     def _running_moments(self) -> tuple[Array, Array]:
-        means, variances, weight = (param.value for param in self.params)
+        means, variances, weight = (param.value for param in self.params[:3])
         factor = 1 / weight if weight.item() else 0
         return means * factor, variances * factor
 
@@ -145,8 +149,12 @@ class BatchNorm(ChannelAffine):
     def _track(self, mean: Array, variance: Array) -> None:
         count = self._count()
         unbiased = variance * (count / (count - 1) if count > 1 else 1)
-        for param, addend in zip(self.params, (mean, unbiased, 1), strict=True):
+        for param, addend in zip(self.params[:3], (mean, unbiased, 1), strict=True):
             param.assign(param.value * self.spec.moving_average_fraction + addend)
+
+
+def _scale_and_shift(learned: list[Param]) -> tuple[Array | int, Array | int]:
+    return learned[0].value if learned else 1, learned[1].value if learned[1:] else 0
 
 
 def _channels_last(array: Array) -> Array:

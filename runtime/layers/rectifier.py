@@ -65,10 +65,19 @@ class Dropout(Layer):
     per_sample = recycles = True
     reads_bottoms = reads_tops = False
 
+    def setup(self) -> None:
+        dropout, kept = self.node.message.dropout_param, np.float32(1 - self.spec.ratio)
+        # Two forks have a say: SegNet may drop in TEST too, and Faster R-CNN may scale there.
+        self._drops = self.spec.active or getattr(dropout, "sample_weights_test", False)
+        if getattr(dropout, "scale_train", True):
+            self._gain = 1 / kept if self._drops and kept else 1
+        else:
+            self._gain = 1 if self._drops else kept
+
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         x = bottoms[0]
-        if not self.spec.active:
-            return [x]
+        if not self._drops:
+            return [self._masked(x, None)]
         draws = context.random().bit_generator.random_raw(-(-x.size // 2)).view(np.uint32)
         threshold = np.uint32(min(self.spec.ratio * 2**32, 2**32 - 1))
         context.saved = np.greater(draws[: x.size], threshold, out=empty((x.size,), bool))
@@ -77,9 +86,9 @@ class Dropout(Layer):
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
-        return [self._masked(diffs[0], context.saved) if self.spec.active else diffs[0]]
+        return [self._masked(diffs[0], context.saved)]
 
-    def _masked(self, array: Array, kept: Array) -> Array:
-        result = np.multiply(array, kept.reshape(array.shape), out=reuse(array))
-        result *= 1 / np.float32(1 - self.spec.ratio)
-        return result
+    def _masked(self, array: Array, kept: Array | None) -> Array:
+        if kept is not None:
+            array = np.multiply(array, kept.reshape(array.shape), out=reuse(array))
+        return array if self._gain == 1 else np.multiply(array, self._gain, out=reuse(array))
