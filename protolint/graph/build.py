@@ -93,7 +93,11 @@ class _Builder:
                 phase = message.phase if "phase" in message else self.graph.state.phase
                 layer.spec = spec = spec_class(message, phase)
                 self._infer_shapes(layer, spec, given)
-                if spec.in_place is InPlace.ABORTS and layer.in_place:
+                if (
+                    spec.in_place is InPlace.ABORTS
+                    and message.top
+                    and message.top[:1] == message.bottom[:1]
+                ):
                     help = "give its top a new name, and use that name in the layers that follow"
                     text = f"it cannot work in place on {quoted(layer.tops[0].name)}"
                     self.errors[layer] = LayerError(

@@ -1,6 +1,8 @@
 """Turning the errors of layers into findings that say where a wrong size came from."""
 
 from collections.abc import Iterator
+from itertools import takewhile
+from typing import NamedTuple
 
 from protolint.findings import Finding, Label
 from protolint.graph.arithmetic import equations
@@ -42,38 +44,48 @@ def _is_written(layer: Layer, error: LayerError) -> bool:
     return bool(error.at) and str(error.at[0]) in layer.message
 
 
+class _Step(NamedTuple):
+    """A layer that sets the size of an axis."""
+
+    layer: Layer
+    size: Dim
+    equation: str
+
+
 def _traced(
     finding: Finding, layer: Layer, culprits: list[Blob], axis: int, remedies: Remedies
 ) -> Finding:
     lineages = [_lineage(blob, axis) for blob in culprits]
     if not all(lineages):
         return finding
-    sentences: list[str] = []
-    steps: list[Layer] = []
-    if len(culprits) == 2:
-        name = axis_name(axis, len(culprits[0].shape or ()))
-        sizes = " against ".join(show_dim(_size(blob, axis)) for blob in culprits)
-        finding = finding._replace(message=f"{finding.message} ({name}: {sizes})")
-        branches = _branches(lineages, axis)
-        steps = [step for branch in branches for step in branch]
-        shown = [_shortened(branch) for branch in _from_parting(branches, axis)]
-        if any(shown):
-            sentences.append(_story(shown, axis))
-        labels = [_step_label(step, axis, name) for branch in shown for step in branch]
-        finding = finding._replace(related=(*finding.related, *dict.fromkeys(labels)))
+    lines = []
     options = [finding.help] if finding.help else []
-    if edit := remedies.field_edit(layer, steps, culprits, axis):
-        options = [edit.advice]
-        finding = finding._replace(fix=edit.fix)
+    if len(culprits) == 2:
+        shared = set(lineages[0]).intersection(lineages[1])
+        branches = [_steps(lineage, shared, axis) for lineage in lineages]
+        shown = [_shortened(branch) for branch in _from_parting(branches) if branch]
+        name = axis_name(axis, len(culprits[0].shape or ()))
+        sizes = [_size(blob, axis) for blob in culprits]
+        labels = [Label(s.layer.span, f"{name}: {s.equation}") for steps in shown for s in steps]
+        finding = finding._replace(
+            message=f"{finding.message} ({name}: {' against '.join(map(show_dim, sizes))})",
+            related=(*finding.related, *dict.fromkeys(labels)),
+        )
+        if shown:
+            lines.append("the sizes part where " + ", while ".join(map(_story, shown)))
+        suspects = [step.layer for branch in branches for step in branch]
+        if edit := remedies.field_edit(layer, suspects, sizes, axis):
+            options = [edit.advice]
+            finding = finding._replace(fix=edit.fix)
     if advice := remedies.input_size(layer, lineages[0][-1], axis):
         options.append(advice)
     if options:
-        sentences.append(", or ".join(options))
-    return finding._replace(help="\n".join(sentences) or None)
+        lines.append(", or ".join(options))
+    return finding._replace(help="\n".join(lines) or None)
 
 
 def _size(blob: Blob, axis: int) -> Dim:
-    return blob.shape[axis] if blob.shape is not None else None
+    return None if blob.shape is None else blob.shape[axis]
 
 
 def _lineage(blob: Blob, axis: int) -> list[Blob]:
@@ -92,51 +104,32 @@ def _lineage(blob: Blob, axis: int) -> list[Blob]:
     return lineage
 
 
-def _branches(lineages: list[list[Blob]], axis: int) -> list[list[Layer]]:
-    """For each of two lineages, the layers that set the size since the last blob they share."""
-    shared = set(lineages[0]).intersection(lineages[1])
-    branches = []
-    for lineage in lineages:
-        branch = []
-        for blob, parent in zip(lineage, [*lineage[1:], None], strict=True):
-            layer = blob.producer
-            if blob in shared or layer is None or not layer.bottoms:
-                break
-            is_stated = equations(layer).get(axis, "").startswith("num_output")
-            if is_stated or parent is None or _size(parent, axis) != _size(blob, axis):
-                branch.append(layer)
-            if is_stated:  # Nothing earlier matters.
-                break
-        branches.append(branch[::-1])
-    return branches
-
-
-def _from_parting(branches: list[list[Layer]], axis: int) -> list[list[Layer]]:
-    """Without the first steps, for as long as both branches reach the same sizes."""
-    agreed = 0
-    for a, b in zip(*branches, strict=False):
-        if _size(a.tops[0], axis) != _size(b.tops[0], axis):
+def _steps(lineage: list[Blob], shared: set[Blob], axis: int) -> list[_Step]:
+    """In file order, what has set the size since the last blob shared with the other lineage."""
+    steps = []
+    for blob, parent in zip(lineage, [*lineage[1:], None], strict=True):
+        layer, size = blob.producer, _size(blob, axis)
+        if blob in shared or layer is None or not layer.bottoms:
             break
-        agreed += 1
+        equation = equations(layer).get(axis) if blob.shape == layer.tops[0].shape else None
+        is_stated = equation is not None and equation.startswith("num_output")
+        if is_stated or parent is None or _size(parent, axis) != size:
+            steps.append(_Step(layer, size, equation or show_dim(size)))
+        if is_stated:  # Nothing earlier matters.
+            break
+    return steps[::-1]
+
+
+def _from_parting(branches: list[list[_Step]]) -> list[list[_Step]]:
+    """Without the first steps, for as long as both branches reach the same sizes."""
+    pairs = zip(*branches, strict=False)
+    agreed = len(list(takewhile(lambda pair: pair[0].size == pair[1].size, pairs)))
     return [branch[agreed:] for branch in branches]
 
 
-def _shortened(branch: list[Layer]) -> list[Layer]:
+def _shortened(branch: list[_Step]) -> list[_Step]:
     return branch if len(branch) <= _MOST_STEPS else [*branch[: _MOST_STEPS - 1], branch[-1]]
 
 
-def _equation(layer: Layer, axis: int) -> str:
-    return equations(layer).get(axis) or show_dim(_size(layer.tops[0], axis))
-
-
-def _story(branches: list[list[Layer]], axis: int) -> str:
-    told = [
-        ", then ".join(f"{step.title} gives {_equation(step, axis)}" for step in branch)
-        for branch in branches
-        if branch
-    ]
-    return "the sizes part where " + ", while ".join(told)
-
-
-def _step_label(layer: Layer, axis: int, name: str) -> Label:
-    return Label(layer.span, f"{name}: {_equation(layer, axis)}")
+def _story(branch: list[_Step]) -> str:
+    return ", then ".join(f"{step.layer.title} gives {step.equation}" for step in branch)

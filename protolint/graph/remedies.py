@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from protolint.findings import Edit, Fix
 from protolint.graph.model import Blob, Graph, Layer
-from protolint.layers.base import LayerError, Shape, Spec
+from protolint.layers.base import Dim, LayerError, Shape, Spec
 from protolint.layers.dims import with_dim
 from protolint.layers.window import Sliding
 from protolint.schema.message import Message
@@ -38,10 +38,9 @@ class Remedies:
         self.work = 0
 
     def field_edit(
-        self, failed: Layer, steps: list[Layer], culprits: list[Blob], axis: int
+        self, failed: Layer, steps: list[Layer], sizes: list[Dim], axis: int
     ) -> FieldEdit | None:
-        """A pad or `num_output` for one of `steps`, the layers that led to the culprits' sizes."""
-        sizes = [blob.shape[axis] for blob in culprits if blob.shape]
+        """A pad or `num_output` for one of `steps`, the layers that led to the two `sizes`."""
         changes = [change for step in steps for change in _pad_changes(step, axis)]
         changes.sort(key=lambda change: change[0])
         candidates = [change for _, change in changes] + [

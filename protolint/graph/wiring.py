@@ -12,6 +12,15 @@ from protolint.wording import closest, quoted
 _MAX_GUESSES = 50  # A guess looks at every blob, so thousands of them would be quadratic.
 
 
+def _has_stated_weight(blob: Blob) -> bool:
+    """Caffe counts such a weight as one more reader."""
+    layer = blob.producer
+    if layer is None or not layer.message.loss_weight:
+        return False
+    pairs = zip(layer.tops, layer.message.loss_weight, strict=False)
+    return any(weight for top, weight in pairs if top is blob)
+
+
 class Wiring:
     def __init__(self, graph: Graph, document: Document) -> None:
         self.graph = graph
@@ -31,7 +40,7 @@ class Wiring:
             if name in latest:
                 if index >= len(names) or names[index] != name:
                     self._produced_twice(layer, index, latest[name])
-                elif len(latest[name].readers) > 1 or latest[name].loss_weight:
+                elif len(latest[name].readers) > 1 or _has_stated_weight(latest[name]):
                     self._in_place_on_shared_blob(layer, index, latest[name])
             latest[name] = blob = Blob(name, layer, [])
             layer.tops.append(blob)
@@ -107,11 +116,9 @@ class Wiring:
                 other.message.where("bottom", other.bottoms.index(blob)), "also read here"
             )
             reason = f"{other.title} also reads it"
-        elif blob.producer.message.loss_weight:
+        else:
             label = Label(blob.producer.message.where("loss_weight"), "read as a loss here")
             reason = "it has a loss_weight"
-        else:
-            return
         self.graph.findings.append(
             Finding(
                 f"{layer.title} cannot work in place on {quoted(blob.name)}, because {reason}",

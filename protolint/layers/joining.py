@@ -66,6 +66,8 @@ class Slice(AlongAxis):
         super().resolve()
         self.points: tuple[int, ...] = tuple(self.layer.slice_param.slice_point)
         tops = len(self.layer.top)
+        if tops > 1:
+            self.in_place = InPlace.ABORTS
         if self.points and len(self.points) != tops - 1:
             message = (
                 f"it has {counted(len(self.points), '`slice_point` value')}, "

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from protolint.layers.base import Arity, LayerError, Spec
+from protolint.layers.base import Arity, InPlace, LayerError, Spec
 from protolint.layers.dims import Shape, count, counts_differ, differ, four_axes, show_dim
 from protolint.wording import shape_text
 
@@ -63,6 +63,8 @@ class Accuracy(Comparison):
 
     def resolve(self) -> None:
         accuracy = self.layer.accuracy_param
+        if len(self.layer.top) > 1:
+            self.in_place = InPlace.ABORTS
         self.top_k: int = accuracy.top_k
         self.axis: int = accuracy.axis
         self.ignore_label: int | None = (
@@ -104,6 +106,7 @@ class Loss(Comparison):
 class NormalizedLoss(Loss):
     """A loss that reads `loss_param`."""
 
+    in_place = InPlace.ABORTS
     default_normalization = "VALID"
 
     def resolve(self) -> None:
@@ -199,6 +202,7 @@ class EuclideanLoss(Loss):
     """Half the squared distance between two blobs, averaged over the batch."""
 
     type = "EuclideanLoss"
+    in_place = InPlace.ABORTS
     no_gradient = ()
 
     def top_shapes(self, bottoms: list[Shape]) -> list[Shape]:

@@ -1,6 +1,6 @@
 """Pooling over a window, over the whole image, or over a pyramid of grids."""
 
-from protolint.layers.base import LayerError, Spec
+from protolint.layers.base import InPlace, LayerError, Spec
 from protolint.layers.dims import INT_MAX, Dim, Shape, count, show_dim, total
 from protolint.layers.window import Geometry, Sliding, downsampling_formula
 from protolint.schema.message import Message
@@ -137,6 +137,8 @@ class SPP(Spec):
     def resolve(self) -> None:
         self.method: str = self.layer.spp_param.pool
         self.pyramid_height = self.positive("pyramid_height")
+        if self.pyramid_height > 1:
+            self.in_place = InPlace.ABORTS
         if self.pyramid_height > INT_MAX.bit_length() // 2 + 1:
             message = f"a pyramid of {self.pyramid_height} levels has more cells than a blob holds"
             raise self.error("blob-too-large", message, "pyramid_height")

@@ -94,7 +94,7 @@ describe(
     Severity.ERROR,
     """A layer that refuses to work in place has the same top and bottom.
 
-    AbsVal, Flatten, Reshape and Split abort.
+    AbsVal, Flatten, Reshape and Split abort, and so do Slice, SPP and most losses.
 
     ```diff
       layer { name: "in" type: "Input" top: "data" input_param { shape { dim: [1, 3, 8, 8] } } }
