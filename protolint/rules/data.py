@@ -221,6 +221,8 @@ def label_out_of_range(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
     ```
     """
     for source, spec in layers_of(graph, ImageData):
+        if spec.fork:  # Its list holds label maps.
+            continue
         readers = [each for each in source.tops[1].readers if isinstance(each.spec, Comparison)]
         limits = {each: classes for each in readers if (classes := class_count(each) or 0) > 1}
         firsts = _first_use_of_labels(spec.source, source.message.origin.path) if limits else {}

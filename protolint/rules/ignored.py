@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from protolint.analysis import Analysis
 
 _COMMON_FIELDS = frozenset({"name", "type", "bottom", "top", "param", "include"})
+_LEFT_FROM_TRAINING = {("Softmax", "loss_param"), ("Sigmoid", "loss_param")}
 _MOVED_TO_TRANSFORM = ("scale", "mean_file", "crop_size", "mirror")
 _OLD_DATA_BLOCKS = {
     "Data": "data_param",
@@ -27,7 +28,8 @@ _OLD_DATA_BLOCKS = {
 def ignored_block(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
     """A layer has the parameter block of another layer type.
 
-    Any block parses in any layer, and Caffe ignores those that the type does not read.
+    Any block parses in any layer, and Caffe ignores those that the type does not read. A
+    `loss_param` left on the Softmax of a deploy net does no harm, and gets a note.
 
     ```diff
       ...
@@ -55,6 +57,7 @@ def ignored_block(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
                 message.where(name),
                 help=f"that block is for {listed(readers[:4], 'or')}; {layer.type} reads {own}",
                 fix=unsafe(f"Remove `{name}`", [remove_field(message, name)]),
+                severity=Severity.NOTE if (layer.type, name) in _LEFT_FROM_TRAINING else None,
             )
 
 

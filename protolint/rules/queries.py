@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from protolint.findings import Label, Severity
 from protolint.graph.model import Blob, Graph, Layer
+from protolint.graph.states import depends_on_stage
 from protolint.layers.base import Spec
 from protolint.wording import counted
 
@@ -44,6 +45,12 @@ def is_intact(graph: Graph, analysis: "Analysis") -> bool:
     )
 
 
+def is_as_wired(graph: Graph, analysis: "Analysis") -> bool:
+    """It is intact, and its stages are not our guess, which may leave loose ends."""
+    is_guess = not analysis.solver and any(map(depends_on_stage, graph.net.layer))
+    return not is_guess and is_intact(graph, analysis)
+
+
 def is_trained(graph: Graph, analysis: "Analysis") -> bool:
     """A solver trains it, or it is the TRAIN phase of a net that is written for training."""
     if analysis.solver:
@@ -69,9 +76,10 @@ def train_test_pairs(analysis: "Analysis") -> Iterator[tuple[Graph, Graph]]:
     """Each test graph, after the training graph that gives it its weights."""
     trained = [graph for graph in analysis.graphs if is_trained(graph, analysis)]
     for test in analysis.graphs:
-        if trained and is_tested(test, analysis):
-            alike = (graph for graph in trained if graph.state[1:] == test.state[1:])
-            yield next(alike, trained[0]), test
+        alike = (graph for graph in trained if graph.state[1:] == test.state[1:])
+        train = trained[0] if len(trained) == 1 else next(alike, None)
+        if train and is_tested(test, analysis):
+            yield train, test
 
 
 def supplied_layers(graph: Graph, analysis: "Analysis") -> set[Layer]:

@@ -237,9 +237,9 @@ def gpu_only_layer(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
         )
 
 
-@solver_rule("S108", "unknown-stage", Severity.WARNING)
-def unknown_stage(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
-    """A solver asks for a stage that no layer of its nets mentions.
+@solver_rule("S108", "misspelt-stage", Severity.WARNING)
+def misspelt_stage(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+    """A solver asks for a stage that no layer mentions, and that is close to one that they do.
 
     Stages are free text, so a misspelt one selects nothing, and the layers meant for it are left
     out without a word.
@@ -268,13 +268,11 @@ def unknown_stage(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
     unused = known.difference(*(state.stage for state in states))
     for state in states:
         for index, stage in enumerate(state.stage):
-            if stage not in known:
-                meant = closest(stage, unused)
+            if stage not in known and (meant := closest(stage, unused)):
                 yield Finding(
                     f"no layer mentions the stage {quoted(stage)}",
                     state.where("stage", index),
-                    help=f"did you mean {quoted(meant)}?" if meant else None,
-                    severity=None if meant else Severity.NOTE,
+                    help=f"did you mean {quoted(meant)}?",
                 )
 
 

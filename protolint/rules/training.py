@@ -8,7 +8,7 @@ from protolint.graph.model import Blob, Graph, Layer
 from protolint.rules.base import graph_rule
 from protolint.rules.fixes import remove_field, rename, unsafe
 from protolint.rules.queries import (
-    is_intact,
+    is_as_wired,
     is_loss,
     is_opaque,
     is_trained,
@@ -43,7 +43,7 @@ def no_loss(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
       }
     ```
     """
-    if not is_trained(graph, analysis) or _may_have_loss(graph) or not is_intact(graph, analysis):
+    if not is_trained(graph, analysis) or _may_have_loss(graph) or not is_as_wired(graph, analysis):
         return
     severity = when_training(analysis)
     if losses := [layer for layer in graph.layers if is_loss(layer)]:
@@ -62,7 +62,10 @@ def no_loss(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
         )
     elif any(map(learns, graph.layers)):
         kept = {layer.message for layer in graph.layers}
-        absent = next((m for m in graph.net.layer if "Loss" in m.type and m not in kept), None)
+        others = [message for message in graph.net.layer if message not in kept]
+        absent = next((message for message in others if "Loss" in message.type), None)
+        if not (analysis.solver or absent) and others and all(m.bottom for m in others):
+            return  # A test net, whose only data layer happens to be marked TRAIN.
         last = graph.layers[-1]
         help = "end the net with a loss layer, such as SoftmaxWithLoss in place of Softmax"
         if absent:
@@ -96,7 +99,7 @@ def nothing_learns(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
         return
     if any(layer.needs_backward and learns(layer) for layer in graph.layers):
         return
-    if not (is_trained(graph, analysis) and _may_have_loss(graph) and is_intact(graph, analysis)):
+    if not (is_trained(graph, analysis) and _may_have_loss(graph) and is_as_wired(graph, analysis)):
         return
     weighted = [layer for layer in graph.layers if any(p.slot.learned for p in layer.params)]
     if not weighted or any(is_opaque(layer) and layer.bottoms for layer in graph.layers):
@@ -143,7 +146,7 @@ def dead_branch(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
     suspects = {layer for layer in graph.layers if not layer.needs_backward and learns(layer)}
     if not (suspects and is_trained(graph, analysis) and _may_have_loss(graph)):
         return
-    if not is_intact(graph, analysis):
+    if not is_as_wired(graph, analysis):
         return
     trained = {p.owner or p for layer in graph.layers if layer.needs_backward for p in layer.params}
     # Blobs that lead to a loss, to a deliberate end, or to a layer that is reported.
@@ -194,7 +197,7 @@ def bypassed_layer(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
                 break
         if first and (bypass := _bypass(first, in_training=steps is _STEPS_IN_TRAINING)):
             found.append((blob, first, *bypass))
-    if not found or not is_intact(graph, analysis):
+    if not found or not is_as_wired(graph, analysis):
         return
     kept = {layer.message for layer in graph.layers}
     read_elsewhere = {name for m in graph.net.layer if m not in kept for name in m.bottom}
