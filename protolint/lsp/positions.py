@@ -45,6 +45,13 @@ class LineIndex:
     def line(self, offset: int) -> int:
         return bisect_right(self._line_starts, offset) - 1
 
+    def line_start(self, offset: int) -> int:
+        return self._line_starts[self.line(offset)]
+
+    def starts_line(self, offset: int) -> bool:
+        """Whether only indentation comes before an offset."""
+        return not self.text[self.line_start(offset) : offset].strip()
+
     def position(self, offset: int) -> types.Position:
         line = self.line(offset)
         column = self._units_before(offset) - self._units_before(self._line_starts[line])
