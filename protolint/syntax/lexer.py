@@ -6,6 +6,7 @@ from functools import cache
 from protolint.findings import Edit, Finding, Fix
 from protolint.limits import MAX_NESTING, LimitError
 from protolint.source import Source, Span
+from protolint.syntax.glued import value_length
 from protolint.syntax.grammar import Token, terminal
 from protolint.syntax.pasted import to_ascii
 from protolint.syntax.tree import Scalar
@@ -24,11 +25,10 @@ def _token_pattern() -> re.Pattern[str]:
         rf"""{string}(?!(?:\s++|{comment})*+["'])"""
         rf"|(?:-?{number}|{name}){ended}(?![ \t]*+[:{{<])"
     )
-    glued_value = r"-?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?|[A-Z][A-Z\d_]*+|[Tt]rue|[Ff]alse"
     alternatives = (
         rf"(?P<name>{name})(?:[ \t]*+:[ \t]*+(?P<plain>{plain_value})"
         rf"|\s*+:?\s*+(?P<BLOCK_START>{terminal('OPEN')})"
-        rf"|[ \t]*+:[ \t]*+(?P<glued>{glued_value})(?=[a-z]\w*+[ \t]*+[:{{<])"
+        rf"|[ \t]*+:[ \t]*+(?P<glued>[-+.\w]++)(?=[ \t]*+[:{{<])"
         rf"|{ended})",
         *(f"(?P<{kind}>{terminal(kind)})" for kind in _PUNCTUATION),
         f"(?P<comment>{comment})",
@@ -54,16 +54,21 @@ class Lexer:
         self.tokens: list[Token] = []
         self.comments: list[tuple[int, int]] = []
         self.balanced = True  # Every closing bracket has an opening one of its kind, and back.
-        self._read(to_ascii(source, findings))
+        self._text = to_ascii(source, findings)
+        self._awaited: list[str] = []
+        position: int | None = 0
+        while position is not None:
+            position = self._read_from(position)
+        self.balanced &= not self._awaited
 
-    def _read(self, text: str) -> None:
-        add = self.tokens.append
+    def _read_from(self, position: int) -> int | None:
+        """Read to the end, or return the place inside a match at which to go on."""
+        text, add, awaited = self._text, self.tokens.append, self._awaited
         run: list[Scalar] | None = None
-        awaited: list[str] = []
-        for match in _token_pattern().finditer(text):
+        for match in _token_pattern().finditer(text, position):
             kind = match.lastgroup or ""
             start, end = match.span(kind)
-            if kind == "plain" or kind == "glued":
+            if kind == "plain":
                 field = Scalar(match[1], text[start:end], match.start(1), start, end)
                 if run is None:
                     run = [field]
@@ -71,8 +76,6 @@ class Lexer:
                 else:
                     run.append(field)
                     self.tokens[-1].end = end
-                if kind == "glued":
-                    self._glued(field, text)
                 continue
             if kind == "comment":
                 self._comment(start, text[start:end])
@@ -88,13 +91,15 @@ class Lexer:
                 add(Token(kind, text[start], start, end))
                 if not awaited or awaited.pop() != text[start]:
                     self.balanced = False
+            elif kind == "glued":
+                return self._glued(match)
             elif kind == "foreign_comment":
                 self._foreign_comment(Span(self.source, start, end))
             elif kind == "unterminated":
                 self._unterminated(start, text[start:end].rstrip())
             elif kind != "end":
                 add(Token("NAME" if kind == "name" else kind, text[start:end], start, end))
-        self.balanced &= not awaited
+        return None
 
     def _comment(self, start: int, comment: str) -> None:
         comment = comment.rstrip("\r")
@@ -109,19 +114,25 @@ class Lexer:
                 Finding(message, first_line, "comment-hides-text", help=help, fix=fix)
             )
 
-    def _glued(self, field: Scalar, text: str) -> None:
-        following = re.compile(r"\w+").match(text, field.end)
-        assert following is not None
-        edit = Edit(field.end, field.end, " ")
+    def _glued(self, match: re.Match[str]) -> int:
+        """A value that is followed by `:` or `{` has the next field's name stuck to it."""
+        word, start = match["glued"], match.start("glued")
+        length = value_length(word)
+        if not length:
+            self.tokens.append(Token("NAME", match[1], *match.span(1)))
+            return match.end(1)
+        field = Scalar(match[1], word[:length], match.start(1), start, start + length)
+        self.tokens.append(Token("PLAIN_FIELDS", [field], field.start, field.end))
         self.findings.append(
             Finding(
-                f"the value {quoted(field.text)} runs into the field {quoted(following[0])}",
-                Span(self.source, field.value_start, following.end()),
+                f"the value {quoted(field.text)} runs into the field {quoted(word[length:])}",
+                Span(self.source, start, match.end()),
                 "run-together-fields",
                 help="a line break was lost; put one, or a space, between them",
-                fix=Fix("Separate the fields", (edit,), safe=True),
+                fix=Fix("Separate the fields", (Edit(field.end, field.end, " "),), safe=True),
             )
         )
+        return field.end
 
     def _foreign_comment(self, span: Span) -> None:
         marker = span._replace(end=span.start + 2)

@@ -23,7 +23,9 @@ def to_ascii(source: Source, findings: list[Finding]) -> str:
         return source.text
     double, single = _curly_string('"', _DOUBLE), _curly_string("'", _SINGLE)
     pattern = (
-        rf"{terminal('STRING')}|(?:#|//)[^\n]*+"
+        # In `"a” top: "b"` the first straight string is not one.
+        rf'(?P<half>"[^"{_DOUBLE}\n]*+[{_DOUBLE}](?=[^"\n]*[:：]\s*+"\w))'
+        rf"|{terminal('STRING')}|(?:#|//)[^\n]*+"
         rf"|(?P<comment>＃[^\n]*+)"
         rf"|(?P<double>{double})|(?P<single>{single})"
         rf"|[\"'][^\n]*+"
@@ -55,8 +57,8 @@ def _explain(kind: str, span: Span) -> tuple[str, Finding]:
         message = "the file starts with a byte-order mark (BOM), which Caffe rejects"
         help = "save it as UTF-8 without a BOM"
         return " ", Finding(message, span, "byte-order-mark", help=help, fix=fix)
-    if kind in ("double", "single"):
-        quote = '"' if kind == "double" else "'"
+    if kind in ("half", "double", "single"):
+        quote = "'" if kind == "single" else '"'
         edits = (Edit(span.start, span.start + 1, quote), Edit(span.end - 1, span.end, quote))
         fix = Fix("Use straight quotes", edits, safe=True)
         plain = quote + text[1:-1] + quote

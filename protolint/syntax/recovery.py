@@ -88,7 +88,8 @@ class RecoveringParser:
             token.type == "NAME" and re.fullmatch(r"[A-Z_\d]+|true|false", token.value)
         )
         if is_value and self._line(token) == self._line(name) != self.skipped_line:
-            fix = Fix("Add the colon", (Edit(name.end, name.end, ":"),), safe=True)
+            stands_alone = self.source.text[name.start - 1 : name.start] not in ('"', "'")
+            fix = Fix("Add the colon", (Edit(name.end, name.end, ":"),), safe=stands_alone)
             message = f"a colon is missing after {quoted(name.value)}"
             self.findings.append(Finding(message, self._span(name), "missing-colon", fix=fix))
             self._insert("_COLON")

@@ -113,6 +113,10 @@ def test_a_slip_with_one_meaning_is_read_as_meant_and_safely_fixed(damaged, rule
     [
         ("a: 20b: 5", [("a", "20"), ("b", "5")]),
         ("a: 1e-4exclude { }", [("a", "1e-4"), ("exclude", [])]),
+        (
+            "a: Poolingbottom: maxkernel_size: 3",
+            [("a", "Pooling"), ("bottom", "max"), ("kernel_size", "3")],
+        ),
         ("a: 5force: 1", [("a", "5"), ("force", "1")]),
         ("a: IM2COLb: falsec: 1", [("a", "IM2COL"), ("b", "false"), ("c", "1")]),
     ],
@@ -121,6 +125,11 @@ def test_fields_that_ran_together_are_parted(text, fields):
     tree = parsed(text)
     assert outline(tree.root) == fields
     assert {found.rule for found in tree.findings} == {"run-together-fields"}
+
+
+def test_a_field_name_is_not_split_to_supply_a_missing_value():
+    tree = parsed("pool: kernel_size: 3")
+    assert outline(tree.root) == [("pool", ""), ("kernel_size", "3")]
 
 
 def test_every_error_is_reported_once():
@@ -137,7 +146,7 @@ def test_a_lost_quote_in_a_one_line_layer_keeps_its_brace():
 
 @pytest.mark.parametrize("string", ["“a”", '"a”', '“a"', "”a”", "‘a’"])
 def test_curly_quotes_are_read_as_straight_ones(string):
-    tree = parsed(f"a: {string} # é")
+    tree = parsed(f'a: {string} b: "c" # é')
     assert [found.rule for found in tree.findings] == ["curly-quotes"]
     assert tree.root.fields[0].text in ('"a"', "'a'")
 
