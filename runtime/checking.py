@@ -9,6 +9,7 @@ from protolint.errors import ProtolintError
 from protolint.graph.model import State
 from protolint.project.settings import Project
 
+from .data.paths import locate
 from .data.probe import probe_shapes
 
 _MOST_ERRORS = 10
@@ -25,7 +26,11 @@ def analyze_for_running(
     """Unlike `check`, this opens the data, and no configuration can silence an error."""
     options = (project or Project()).options(path)
     options = replace(options, from_scratch=from_scratch, exact_paths=True, probe=probe_shapes)
-    return analyze_source(read_source(path), options, state, kind)
+    analysis = analyze_source(read_source(path), options, state, kind)
+    for name, net in analysis.solver.nets.items() if analysis.solver else ():
+        if net is not None:
+            locate(name, os.fspath(path), "net")  # To tell of one that Caffe would not have found.
+    return analysis
 
 
 def refuse_errors(analysis: Analysis) -> None:

@@ -124,14 +124,19 @@ def _save_hdf5(net: "Net", path: Path, diffs: bool) -> None:
     with hdf5_files.writing(path) as file:
         file.create_group("data")
         for layer in net.layers:
-            name = layer.node.name
-            if not layer.params:
-                continue
-            if name.strip("/.") != name or not name.isprintable() or f"data/{name}/0" in file:
-                raise layer.error("needs a plain name of its own to be saved in an HDF5 file")
-            group = file.require_group(f"data/{name}")
-            for index, (param, use) in enumerate(zip(layer.params, _uses(layer), strict=False)):
-                if use.owner is None:
-                    group[str(index)] = param.value
-                if diffs:
-                    file[f"diff/{name}/{index}"] = param.gradient
+            try:
+                _store_layer(file, layer, diffs)
+            except (ValueError, OSError):  # The name is empty, taken or not UTF-8.
+                raise layer.error("needs a name of its own to be saved as HDF5") from None
+
+
+def _store_layer(file: Any, layer: "Layer", diffs: bool) -> None:
+    if not layer.params:
+        return
+    name = layer.node.name
+    group = file["data"].require_group(name)
+    for index, (param, use) in enumerate(zip(layer.params, _uses(layer), strict=False)):
+        if use.owner is None:
+            group.create_dataset(str(index), data=param.value)
+        if diffs:
+            file.create_dataset(f"diff/{name}/{index}", data=param.gradient)

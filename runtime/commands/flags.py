@@ -3,15 +3,16 @@
 import argparse
 import logging
 import sys
+from dataclasses import replace
 from typing import Any
 
 from protolint.analysis import Analysis
+from protolint.cli.arguments import add_schema_arguments, comma_separated, project_from
 from protolint.document import Kind
 from protolint.errors import ProtolintError, UsageError
 from protolint.findings import Severity
 from protolint.graph.model import State
 from protolint.project.lint import reported
-from protolint.project.settings import Project
 from protolint.report.terminal import print_diagnostics
 from protolint.wording import counted
 
@@ -26,19 +27,25 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
 _EFFECTS = ("stop", "snapshot", "none")
 _CAFFE_FLAGS: dict[str, dict[str, Any]] = {
     "solver": {"metavar": "FILE", "help": "the solver, as Caffe takes it"},
     "model": {"metavar": "FILE", "help": "the net, as Caffe takes it"},
-    "weights": {"metavar": "A,B", "type": _names, "action": "extend", "help": "weights to load"},
+    "weights": {
+        "metavar": "A,B",
+        "type": comma_separated,
+        "action": "extend",
+        "help": "weights to load",
+    },
     "snapshot": {"metavar": "STATE", "help": "resume from this .solverstate"},
     "iterations": {"metavar": "N", "type": positive, "default": 50, "help": "batches (default 50)"},
     "phase": {"type": str.upper, "choices": ("TRAIN", "TEST"), "help": "default: TRAIN"},
-    "stage": {"metavar": "A,B", "type": _names, "action": "extend", "help": "the net's stages"},
+    "stage": {
+        "metavar": "A,B",
+        "type": comma_separated,
+        "action": "extend",
+        "help": "the net's stages",
+    },
     "level": {"metavar": "N", "type": int, "default": 0, "help": "the net's level"},
     "gpu": {"metavar": "IDS", "help": "accepted; the CPU is used"},
     "sigint_effect": {"choices": _EFFECTS, "default": "stop", "help": "of Ctrl-C (default stop)"},
@@ -61,8 +68,7 @@ def add_flags(parser: argparse.ArgumentParser, file: str, *used: str) -> None:
     parser.add_argument(
         "--allow-python", action="store_true", help="import the modules that Python layers name"
     )
-    parser.add_argument("--dialect", help="auto, bvlc or the name of a fork")
-    parser.add_argument("--proto", metavar="FILE", help="your own caffe.proto")
+    add_schema_arguments(parser)
 
 
 def named_file(args: argparse.Namespace, flag: str) -> str:
@@ -86,7 +92,7 @@ def check_first(
 ) -> Analysis:
     """Show the errors and warnings of the file that a command names. An error ends the command."""
     path = named_file(args, "solver" if kind == "solver" else "model")
-    project = Project(dialect=args.dialect, proto=args.proto)
+    project = replace(project_from(args), weights=())  # Loading them gives its own report.
     state = State(phase, frozenset(args.stage or ()), args.level)
     analysis = analyze_for_running(path, kind, state, project, from_scratch=from_scratch)
     if from_scratch and analysis.document.message.weights:
@@ -94,11 +100,12 @@ def check_first(
     if show:
         warnings = [d for d in reported(analysis, project) if d.severity is Severity.WARNING]
         print_diagnostics(warnings + analysis.errors, sys.stderr)
-        _explain_unused_flags(args, analysis)
     if analysis.errors:
         raise ProtolintError(
             f"nothing was run, because of {counted(len(analysis.errors), 'error')}"
         )
+    if show:
+        _explain_unused_flags(args, analysis)
     return analysis
 
 
@@ -107,7 +114,8 @@ def _explain_unused_flags(args: argparse.Namespace, analysis: Analysis) -> None:
         if getattr(args, f"ignored_{name}", None):
             log.warning("--%s means nothing to this command, here as in Caffe", name)
     message = analysis.document.message
-    if not analysis.errors and (
-        args.gpu or ("solver_mode" in message and message.solver_mode == "GPU")
-    ):
-        log.warning("a GPU was asked for; protolint runs on the CPU")
+    if args.gpu or ("solver_mode" in message and message.solver_mode == "GPU"):
+        log.warning(
+            "%s is ignored: protolint runs on the CPU",
+            "--gpu" if args.gpu else "`solver_mode: GPU`",
+        )

@@ -54,6 +54,10 @@ class Monitor(Observer):
         self._tests: dict[int, tuple[int, Scores]] = {}
         self._accuracy = ""
 
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._started
+
     def stepped(self, iteration: int, loss: float, rate: float) -> None:
         self._losses.append(loss)
         self._bar.advance(status=f"loss {loss:<7.4g} rate {rate:<8.3g}{self._accuracy}")
@@ -69,7 +73,7 @@ class Monitor(Observer):
 
     def summary(self, encoding: str) -> Iterator[str]:
         """No line is blank or starts like a date, as it may end up in a log that is parsed."""
-        seconds, steps = time.perf_counter() - self._started, len(self._losses)
+        seconds, steps = self.seconds, len(self._losses)
         if steps > 1:
             blocks = _EIGHTHS if encoding.lower().startswith("utf") else _PLAIN_EIGHTHS
             yield from loss_curve(self._losses, self._first, blocks)
@@ -80,7 +84,7 @@ class Monitor(Observer):
             yield f"Training loss: {self._losses[0]:.4g} at first, {np.mean(recent):.4g} at last"
         yield from map(self._test_line, self._tests)
         if latest := self._solver.snapshots.latest:
-            yield f"Weights: {latest[1]}"
+            yield f"Weights: {latest.weights}"
 
     def _test_line(self, net_index: int) -> str:
         iteration, scores = self._tests[net_index]

@@ -1,7 +1,7 @@
 """A progress bar, shown only on a terminal."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from protolint.report.text import printable
 
@@ -42,7 +42,8 @@ class _TerminalBar(Bar):
         self.progress.update(self._task, advance=steps, description=status and printable(status))
 
     def say(self, line: str) -> None:
-        self.progress.console.out(printable(line), highlight=False)
+        with suppress(OSError):  # A run outlives its terminal.
+            self.progress.console.out(printable(line), highlight=False)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import shlex
 import signal
 import sys
 import traceback
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from protolint.errors import ProtolintError, UsageError
@@ -14,7 +14,7 @@ from protolint.report.text import printable
 
 from ..solver.group import Group, MpiGroup
 from ..solver.snapshots import Snapshots
-from ..solver.solver import Solver
+from ..solver.solver import DivergedError, Solver
 from ..threads import default_threads
 from .flags import add_flags, check_first, named_file, net_options
 from .logs import logging_to, open_output
@@ -23,6 +23,9 @@ from .progress import Bar, progress_bar
 from .signals import Signals
 
 log = logging.getLogger(__name__)
+
+_WORTH_SAVING = 60  # Seconds of training.
+_FLAGS_TO_REPEAT = "level threads log metrics config dialect proto allow_python mpi"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.snapshot and args.weights:
         raise UsageError("give --snapshot to resume or --weights to fine-tune, but not both")
+    if args.snapshot and not Path(args.snapshot).is_file():
+        raise UsageError(f"cannot find the solver state {args.snapshot}")
     if not args.mpi:
         return _train(args, Group())
     group = MpiGroup()
@@ -70,13 +75,26 @@ def _train(args: argparse.Namespace, group: Group) -> int:
                 bar.say(line)
             monitor = Monitor(solver, bar)
             solver.observers.append(monitor)
-            solver.solve()
+            _solve(args, solver, monitor)
     if leads:
         for line in monitor.summary(sys.stdout.encoding or ""):
             print(printable(line))
         if solver.stopped_early and solver.snapshots.latest:
-            print(printable(f"Resume with: {_resume_command(args, solver.snapshots.latest[2])}"))
+            print(printable(f"Resume with: {_resume_command(args, solver.snapshots.latest.state)}"))
     return 128 + (signals.stopped_by or signal.SIGTERM) if solver.stopped_early else 0
+
+
+def _solve(args: argparse.Namespace, solver: Solver, monitor: Monitor) -> None:
+    """A bad record late in a long run need not cost the work that was done before it."""
+    try:
+        solver.solve()
+    except ProtolintError as error:
+        if monitor.seconds > _WORTH_SAVING and not isinstance(error, DivergedError):
+            with suppress(ProtolintError, OSError):
+                solver.snapshot()
+        if latest := solver.snapshots.latest:
+            error.args = (f"{error}\nto resume: {_resume_command(args, latest.state)}",)
+        raise
 
 
 def _prepare(args: argparse.Namespace, group: Group) -> Solver:
@@ -116,7 +134,7 @@ def _resume_command(args: argparse.Namespace, state: Path) -> str:
     words = ["protolint", "run", named_file(args, "solver"), "--snapshot", str(state)]
     if args.stage:
         words += ["--stage", ",".join(args.stage)]
-    for name in ("level", "threads", "log", "metrics", "dialect", "proto", "allow_python", "mpi"):
+    for name in _FLAGS_TO_REPEAT.split():
         if value := getattr(args, name):
             words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
     return shlex.join(words)

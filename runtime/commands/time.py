@@ -4,6 +4,7 @@ import argparse
 import logging
 from time import perf_counter
 
+from protolint.cli.arguments import add_input_argument
 from protolint.report.text import printable
 
 from ..executor import Timings
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_flags(parser, "model", "weights", "iterations", "phase")
+    add_input_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,7 +4,7 @@ import logging
 import re
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,12 @@ from ..weights import save_weights
 from .state import SolverState, write_state
 
 log = logging.getLogger(__name__)
+
+
+class Snapshot(NamedTuple):
+    iteration: int
+    weights: Path
+    state: Path
 
 
 class Snapshots:
@@ -34,7 +40,7 @@ class Snapshots:
         self._name = re.compile(
             re.escape(stem.name) + r"(\d+)\.(?:caffemodel|solverstate)(?:\.h5)?"
         )
-        self.latest: tuple[int, Path, Path] | None = None  # Iteration, weights and state.
+        self.latest: Snapshot | None = None
 
     def prepare(self) -> None:
         """Find out now, and not after hours, whether a snapshot can be written."""
@@ -81,7 +87,7 @@ class Snapshots:
             write_state(temporary, state._replace(weights_file=str(weights)), as_hdf5=self._hdf5)
             save_weights(net, weights, hdf5=self._hdf5, diffs=self._param.snapshot_diff)
         log.info("Snapshotting solver state to %s file %s", kind, state_file)
-        self.latest = state.iteration, weights, state_file
+        self.latest = Snapshot(state.iteration, weights, state_file)
 
 
 def weights_for(state_file: Path, recorded: str) -> Path:

@@ -31,6 +31,10 @@ from .update import Updater
 log = logging.getLogger(__name__)
 
 
+class DivergedError(ProtolintError):
+    """The loss is no longer a number."""
+
+
 class Request(IntEnum):
     """What the world outside can ask of a running solver. The greater wins."""
 
@@ -125,18 +129,11 @@ class Solver:
         if resume_file is not None:
             self.restore(resume_file)
         self.step(param.max_iter - self.iter)
-        just_written = self.snapshots.latest and self.snapshots.latest[0] == self.iter
-        if (param.snapshot_after_train or self.stopped_early) and not just_written:
-            self.snapshot()
+        if not self.stopped_early:
+            self._finish()
         if self.stopped_early:
-            log.info("Optimization stopped early.")
-            return
-        if self._is_due(param.display):
-            self._note_loss(self.net.run_forward())
-            log.info("Iteration %d, loss = %g", self.iter, self.smoothed_loss)
-        if self._is_due(param.test_interval):
-            self.test_all()
-        log.info("Optimization Done.")
+            self._snapshot_once()
+        log.info("Optimization stopped early." if self.stopped_early else "Optimization Done.")
 
     def step(self, iterations: int) -> None:
         param = self.param
@@ -205,6 +202,19 @@ class Solver:
             first_test = 0 if param.test_initialization else param.test_interval
             net.seek(len(range(first_test, self.iter, param.test_interval)) * batches)
 
+    def _finish(self) -> None:
+        if self.param.snapshot_after_train:
+            self._snapshot_once()
+        if self._is_due(self.param.display):
+            self._note_loss(self.net.run_forward())
+            log.info("Iteration %d, loss = %g", self.iter, self.smoothed_loss)
+        if self._is_due(self.param.test_interval):
+            self.test_all()
+
+    def _snapshot_once(self) -> None:
+        if not self.snapshots.latest or self.snapshots.latest.iteration != self.iter:
+            self.snapshot()
+
     def _compute_gradients(self) -> None:
         self.net.clear_param_diffs()
         for on_start, _ in self._callbacks:
@@ -255,14 +265,15 @@ class Solver:
     def _is_due(self, interval: int) -> bool:
         return interval > 0 and self.iter % interval == 0
 
-    def _diverged(self, loss: float) -> ProtolintError:
+    def _diverged(self, loss: float) -> DivergedError:
         summary = f"the loss became {loss} at iteration {self.iter}"
         layer = self.net.first_non_finite()
         if layer is None:
-            return ProtolintError(summary)
+            return DivergedError(summary)
         is_data = not layer.node.bottoms
         advice = "check its data" if is_data else "try a lower `base_lr`, or `clip_gradients`"
-        return layer.error(f"is the first with values that are not finite: {summary}; {advice}")
+        problem = f"is the first with values that are not finite: {summary}; {advice}"
+        return DivergedError(str(layer.error(problem)))
 
     def _listed_weights(self) -> list[Path]:
         names = (name.strip() for entry in self.param.weights for name in entry.split(","))

@@ -54,7 +54,7 @@ def read_state(path: Path, rule: type[Rule], like: Sequence[Array]) -> SolverSta
     """Refuses a history that cannot be that of this rule, with arrays shaped as `like`."""
     if ".caffemodel" in path.suffixes:
         raise UsageError(f"{path} holds weights; resume from a .solverstate, or use --weights")
-    iteration, step, name, blobs = (_read_hdf5 if hdf5.is_hdf5(path) else _read_binary)(path)
+    iteration, step, name, blobs = (_read_hdf5 if path.suffix == ".h5" else _read_binary)(path)
     if not 0 <= iteration < 1 << 31 or not 0 <= step < 1 << 31:
         raise ProtolintError(f"{path} is damaged: it has no valid iteration")
     count = len(like) // len(rule.squares)

@@ -6,7 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from protolint.errors import ProtolintError
+from protolint.report.numbers import short_bytes
+
 from ..arrays import Array, empty
+from ..memory import memory_limit
 from ..net import Net
 from .rules import Rule
 
@@ -18,6 +22,14 @@ class Updater:
         self.rule = rule
         self._net = net
         self._param = param
+        needed = (
+            4 * (2 + len(rule.squares)) * sum(b.count for b in net.learnable_params if b.learns)
+        )
+        if needed > memory_limit():
+            raise ProtolintError(
+                f"{net.graph.net.origin.path}: its weights, gradients and {rule.type} history "
+                f"need {short_bytes(needed)} of memory, which this machine does not have"
+            )
         # In Caffe's order: every parameter's first array, then every parameter's second.
         self.history = [
             np.zeros(blob.shape, np.float32) for _ in rule.squares for blob in net.learnable_params
