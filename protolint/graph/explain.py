@@ -34,10 +34,23 @@ def explain(graph: Graph, errors: dict[Layer, LayerError]) -> Iterator[Finding]:
                 if blob.producer is not None
             ),
         )
-        if error.axis is not None and traces < _MOST_TRACES:
+        if blob := next(filter(_lacks_shape, culprits), None):
+            help = f"give {quoted(blob.name)} a shape: `input_param {{ shape {{ dim: ... }} }}`"
+            finding = finding._replace(help=help)
+        elif error.axis is not None and traces < _MOST_TRACES:
             traces += 1
             finding = _traced(finding, layer, culprits, error.axis, remedies)
         yield finding
+
+
+def _lacks_shape(blob: Blob) -> bool:
+    layer = blob.producer
+    return (
+        layer is not None
+        and layer.type == "Input"
+        and blob.shape == ()
+        and not layer.message.input_param.shape
+    )
 
 
 def _is_written(layer: Layer, error: LayerError) -> bool:

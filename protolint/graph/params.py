@@ -43,7 +43,7 @@ class Params:
         for param, block in zip(params, blocks, strict=False):
             if param.slot.learned:
                 param.lr_mult, param.decay_mult = block.lr_mult, block.decay_mult
-            elif block.lr_mult and not zeroed:
+            elif block.lr_mult and not zeroed and layer.spec.fork is None:
                 message = f"{layer.title} holds statistics, so its `lr_mult` must be 0"
                 help = "remove its `param` blocks; a Scale layer after it learns a scale and shift"
                 self._report(

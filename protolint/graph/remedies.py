@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from protolint.findings import Edit, Fix
+from protolint.findings import Fix
 from protolint.graph.model import Blob, Graph, Layer
 from protolint.layers.base import Dim, LayerError, Shape, Spec
 from protolint.layers.dims import with_dim
 from protolint.layers.window import Sliding
+from protolint.rules.fixes import set_field, unsafe
 from protolint.schema.message import Message
 from protolint.wording import listed, quoted
 
@@ -196,17 +197,17 @@ def _field_edit(change: _Change) -> FieldEdit:
     assert layer.spec is not None
     text = " ".join(f"{field}: {v}" for field, values in change.values.items() for v in values)
     where = f"`{text}` in {quoted(layer.name) if layer.name else layer.title}"
-    block = getattr(layer.message, layer.spec.blocks[0]).block
-    if block is None or block.start == block.value_start:  # Made up from V0 syntax.
+    block: Message = getattr(layer.message, layer.spec.blocks[0])
+    (field, values), *others = change.values.items()
+    written = [name for name in change.replaced if name in block]
+    old = getattr(block, field)
+    if (
+        others
+        or len(values) > 1
+        or written not in ([], [field])
+        or (isinstance(old, list) and len(old) > 1)
+    ):
         return FieldEdit(f"set {where}", None)
-    old = [field for field in block.fields if field.name in change.replaced]
-    if len(old) > 1:
-        return FieldEdit(f"set {where}", None)
-    if old:
-        edit = Edit(old[0].start, old[0].end, text)
-    else:
-        first = block.fields[0].start
-        source = layer.message.origin.text
-        before = source[source.rfind("\n", 0, first) + 1 : first]
-        edit = Edit(first, first, text + (f"\n{before}" if before.isspace() else " "))
-    return FieldEdit(f"set {where}", Fix(f"Set {where}", (edit,), safe=False))
+    return FieldEdit(
+        f"set {where}", unsafe(f"Set {where}", [set_field(block, field, str(values[0]))])
+    )

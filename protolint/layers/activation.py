@@ -141,10 +141,10 @@ class Power(Activation):
         self.power: float = power.power
         self.scale: float = power.scale
         self.shift: float = power.shift
-        if self.power != 1 and self.power * self.scale != 0:  # Else the slope is a constant.
+        if self.power * self.scale != 0:  # Else the top is a constant.
             self.in_place = InPlace.WRONG_GRADIENT
-            self.backward_reads_bottom = True
-            self.backward_reads_top = self.power != 2
+            self.backward_reads_bottom = self.power != 1
+            self.backward_reads_top = self.power not in (1, 2)
 
 
 class WithBase(Activation):
@@ -194,6 +194,9 @@ class Dropout(Activation):
     def resolve(self) -> None:
         self.ratio: float = self.layer.dropout_param.dropout_ratio
         self.active = self.phase == "TRAIN"
+        if self.active and not 0 <= self.ratio <= 1:  # Caffe checks when it draws the mask.
+            message = f"`dropout_ratio` must be from 0 to 1, not {self.ratio:g}"
+            raise self.error("invalid-parameter", message, "dropout_ratio")
 
 
 class Softmax(Spec):

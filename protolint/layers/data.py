@@ -198,7 +198,7 @@ class ImageData(ImageSource):
     def resolve(self) -> None:
         self.source = self.path()
         super().resolve()
-        images = self.layer.image_data_param
+        images = getattr(self.layer, self.blocks[0])
         self.root_folder: str = images.root_folder
         self.shuffle: bool = images.shuffle
         self.rand_skip: int = images.rand_skip

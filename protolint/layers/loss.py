@@ -224,7 +224,6 @@ class HingeLoss(Loss):
 
     def top_shapes(self, bottoms: list[Shape]) -> list[Shape]:
         self.check_batch(bottoms)
-        self.check_rank(bottoms, 0, 1, 4)
         return [()]
 
 
@@ -236,7 +235,6 @@ class MultinomialLogisticLoss(Loss):
 
     def top_shapes(self, bottoms: list[Shape]) -> list[Shape]:
         self.check_batch(bottoms)
-        self.check_rank(bottoms, 0, 1, 4)
         self.check_rank(bottoms, 1, 1, 4)
         if counts_differ(bottoms[1][1:], ()):
             raise self.wrong_labels(bottoms, bottoms[0][:1])

@@ -9,7 +9,7 @@ class Recurrent(Spec):
 
     blocks = ("recurrent_param",)
     required = ("num_output",)
-    backward_reads_top = backward_reads_bottom = True
+    backward_reads_bottom = True
     no_gradient = (1,)
     states: int  # How many blobs it carries from step to step.
     gates: int

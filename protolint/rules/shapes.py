@@ -1,7 +1,17 @@
 """What the layers' specs report: fields and shapes on which Caffe aborts."""
 
-from protolint.findings import Severity
-from protolint.rules.base import describe
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from protolint.findings import Finding, Severity
+from protolint.graph.model import Graph
+from protolint.rules.base import describe, graph_rule
+from protolint.wording import quoted, shape_text
+
+if TYPE_CHECKING:
+    from protolint.analysis import Analysis
+
+_FOUR_AXIS_LOSSES = ("EuclideanLoss", "HingeLoss", "MultinomialLogisticLoss")
 
 describe(
     "L101",
@@ -32,8 +42,9 @@ describe(
 
     ```diff
       ...
-    - layer { name: "norm" type: "LRN" bottom: "data" top: "norm" lrn_param { local_size: 4 } }
-    + layer { name: "norm" type: "LRN" bottom: "data" top: "norm" lrn_param { local_size: 5 } }
+      layer { name: "norm" type: "LRN" bottom: "data" top: "norm"
+    -   lrn_param { local_size: 4 alpha: 0.0001 } }
+    +   lrn_param { local_size: 5 alpha: 0.0001 } }
       ...
     ```
     """,
@@ -249,3 +260,30 @@ describe(
     ```
     """,
 )
+
+
+@graph_rule("L209", "loss-over-four-axes", Severity.WARNING)
+def loss_over_four_axes(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+    """A loss that Caffe runs on at most four axes is given more.
+
+    EuclideanLoss, HingeLoss and MultinomialLogisticLoss load, and BVLC Caffe then aborts in the
+    first forward pass. protolint's runtime and the forks for 3-D data run them.
+
+    ```diff
+      layer { name: "in" type: "Input" top: "x" top: "y"
+        input_param { shape { dim: [2, 1, 8, 8, 8] } } }
+    - layer { name: "loss" type: "EuclideanLoss" bottom: "x" bottom: "y" top: "loss" }
+    + layer { name: "flat" type: "Flatten" bottom: "x" top: "flat" }
+    + layer { name: "loss" type: "EuclideanLoss" bottom: "flat" bottom: "y" top: "loss" }
+    ```
+    """
+    for layer in graph.layers:
+        if layer.type in _FOUR_AXIS_LOSSES and layer.spec is not None:
+            scores = layer.bottoms[0]
+            if len(scores.shape or ()) > 4:
+                yield Finding(
+                    f"{layer.title} aborts in BVLC Caffe's first forward pass, because"
+                    f" {quoted(scores.name)} {shape_text(scores.shape)} has more than 4 axes",
+                    layer.message.where("bottom"),
+                    help="put a Flatten layer before it; the loss stays the same",
+                )
