@@ -1,9 +1,8 @@
 """`Net`, with pycaffe's names and behaviour."""
 
 import os
-import secrets
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
@@ -19,6 +18,7 @@ from .executor import Timings
 from .layers.base import Layer, Settings
 from .loading import load_graph, require_runnable
 from .passes import Passes
+from .process import next_seed
 from .threads import BLOCK, Team, default_threads, parallel
 from .weights import load_weights, save_weights
 from .wiring import Wiring
@@ -81,7 +81,7 @@ class Net:
         if gradients is None:
             trains = self.graph.state.phase == "TRAIN" or self.graph.net.force_backward
             gradients = keep is None or trains
-        seed = secrets.randbits(63) if seed is None else seed
+        seed = next_seed() if seed is None else seed
         self.settings = Settings(seed, allow_python, convolution, rank, ranks)
         wiring = Wiring(self.graph, self.settings, keep, gradients)
         self._passes = Passes(wiring, Team(threads or default_threads()))
@@ -129,7 +129,7 @@ class Net:
         end: str | None = None,
         **outputs: Array,
     ) -> Arrays:
-        """Run back from `start` to `end`; return the inputs' diffs, or else the bottoms' of `end`."""
+        """Run back from `start` to `end`; return the diffs of the inputs or `end`'s bottoms."""
         first, last = self._layer_index(start, len(self.layers) - 1), self._layer_index(end, 0)
         self._assign(outputs, self.outputs, "diff")
         self._backward(first, last)
@@ -206,10 +206,13 @@ class Net:
         for layer in self.layers:
             layer.passes = passes
 
-    def update(self, rule: Callable[[int, slice, Array, Array], None]) -> None:
+    def update(
+        self, rule: Callable[[int, slice, Array, Array], None], indices: Iterable[int] | None = None
+    ) -> None:
         """Let `rule(index, span, weights, gradient)` edit each flat block of `learnable_params`."""
         jobs = []
-        for index, param in enumerate(self.learnable_params):
+        for index in range(len(self.learnable_params)) if indices is None else indices:
+            param = self.learnable_params[index]
             weights, gradient = param.value.reshape(-1), param.gradient.reshape(-1)
             for start in range(0, len(weights), BLOCK):
                 span = slice(start, min(start + BLOCK, len(weights)))

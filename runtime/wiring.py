@@ -5,6 +5,7 @@ from math import prod
 
 from protolint.errors import ProtolintError
 from protolint.graph import model
+from protolint.graph.backward import mark_backward
 from protolint.layers.base import LayerError
 
 from .arrays import Shape
@@ -35,7 +36,11 @@ class Wiring:
             layer.differentiated = gradients and layer.node.needs_backward
             layer.setup()
             self._reshape(layer)
+            declared = bool(layer.node.params)
             layer.params = layer.make_params()
+            if layer.params and not declared:  # A Python layer has only now told of them.
+                mark_backward(graph)
+                layer.differentiated = gradients and layer.node.needs_backward
             for param in layer.params:
                 param.learns |= graph.net.force_backward
             params.update(zip(layer.node.params, layer.params, strict=False))
@@ -50,12 +55,12 @@ class Wiring:
         for layer in self.layers[start:]:
             shapes = [value.shape for value in self.bottoms[layer.index]]
             if shapes != layer.bottom_shapes:
-                previous, layer.bottom_shapes = layer.bottom_shapes, shapes
+                layer.bottom_shapes = shapes
                 try:
                     self._reshape(layer)
                     _check_params(layer)
                 except ProtolintError:
-                    layer.bottom_shapes = previous
+                    layer.bottom_shapes = []  # So that any shapes are tried afresh.
                     raise
             for position, top in enumerate(self.tops[layer.index]):
                 if position in layer.user_tops:

@@ -89,7 +89,7 @@ def affine(
     rectify: bool = False,
     out: Array | None = None,
 ) -> Array:
-    """`array * scale + shift`, then perhaps a ReLU. By default, over the array if it is writeable."""
+    """`array * scale + shift`, then perhaps a ReLU. By default, written over the array."""
     out = reuse(array) if out is None else out
     rows, results = as_rows(array), as_rows(out)
     steps = [

@@ -81,7 +81,7 @@ def product_cost(rows: float, inner: int, columns: int) -> float:
 
 
 def chunks(sizes: tuple[int, ...], most: int, least: int) -> Sequence[Sequence[Box]]:
-    """For each free thread, boxes of about `most` cells. Under `least` cells each, one takes all."""
+    """For each free thread, boxes of about `most` cells. A thread needs `least` in all."""
     threads = free_threads()
     if prod(sizes) < least * threads:
         threads = 1
@@ -99,3 +99,6 @@ def added(total: Array | None, addend: Array | None) -> Array | None:
         return addend
     total += addend
     return total
+
+
+WORTH_SHARING = 1

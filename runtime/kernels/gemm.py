@@ -19,3 +19,6 @@ def gemm(left: Array, right: Array, out: Array | None = None) -> Array:
     else:
         parallel(lambda s: np.matmul(left, right[..., s], out=result[..., s]), pieces)
     return result
+
+
+SMALL_PRODUCT = 1

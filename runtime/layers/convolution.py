@@ -1,7 +1,7 @@
 """Convolution, its transpose, and the unfolding behind both."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -11,23 +11,12 @@ from protolint.layers import convolution as specs
 
 from ..arrays import zeros
 from ..kernels.channels import affine, channel_sums
-from ..kernels.convolution import Kernel, Problem
+from ..kernels.choice import choose_kernel
+from ..kernels.convolution import Problem
 from ..kernels.copying import contiguous
-from ..kernels.depthwise import Depthwise
-from ..kernels.im2col import Im2col as Im2colKernel
-from ..kernels.im2col import Planar, Pointwise
 from ..kernels.windows import Window
-from ..kernels.winograd import Winograd
 from .base import Array, Context, Diffs, Layer, Layout, Param, Shape
 from .scale import ChannelAffine
-
-
-@lru_cache(1024)
-def choose_kernel(problem: Problem, method: str) -> Kernel:
-    kernels = [kernel(problem) for kernel in (Pointwise, Im2colKernel, Planar, Depthwise)]
-    if method == "auto":
-        kernels += Winograd.candidates(problem)
-    return min(kernels, key=lambda kernel: kernel.cost())
 
 
 class _Windowed(Layer):

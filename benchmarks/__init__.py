@@ -1,0 +1,1 @@
+"""Side-by-side timings against Caffe, PyTorch and OpenCV: `python -m benchmarks --help`."""

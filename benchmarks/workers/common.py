@@ -1,0 +1,41 @@
+"""The workers' side of the protocol. Caffe's Python is 3.6, so this keeps to its syntax."""
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def serve(measure: Callable[[Any], Any]) -> None:
+    for line in sys.stdin:
+        print(json.dumps(measure(json.loads(line))), flush=True)
+
+
+def draw_inputs(job: Any) -> Any:
+    random = np.random.RandomState(0)
+    arrays = {}
+    for name, shape in job["inputs"].items():
+        bound = job["classes"].get(name)
+        values = random.randint(0, bound, shape) if bound else random.uniform(-1, 1, shape)
+        arrays[name] = values.astype(np.float32)
+    return arrays
+
+
+def median_ms(call: Callable[[], Any], seconds: float) -> float:
+    """The first call warms up. Then at least two follow, and as many more as time allows."""
+    call()
+    times = []
+    while len(times) < 2 or sum(times) < seconds:
+        began = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - began)
+    return 1000 * statistics.median_low(times)
+
+
+def peak_mb() -> float:
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024

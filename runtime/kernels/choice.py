@@ -1,0 +1,19 @@
+"""Choosing a convolution kernel, by its estimated time on the problem at hand."""
+
+from functools import lru_cache
+
+from .convolution import Kernel, Problem
+from .depthwise import Depthwise
+from .im2col import Im2col, Planar, Pointwise
+from .winograd import Winograd
+
+
+def candidates(problem: Problem, method: str = "auto") -> list[Kernel]:
+    """The method "im2col" leaves out those that do not sum the plain products."""
+    kernels = [kernel(problem) for kernel in (Pointwise, Im2col, Planar, Depthwise)]
+    return kernels if method == "im2col" else [*kernels, *Winograd.candidates(problem)]
+
+
+@lru_cache(1024)
+def choose_kernel(problem: Problem, method: str) -> Kernel:
+    return min(candidates(problem, method), key=lambda kernel: kernel.cost())
