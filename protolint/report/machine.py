@@ -78,7 +78,7 @@ def as_sarif(diagnostics: Sequence[Diagnostic]) -> str:
         "results": [_sarif_result(found, names[found.name]) for found in diagnostics],
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
-    return dump({"$schema": schema, "version": "2.1.0", "runs": [run]})
+    return dump({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=None)
 
 
 def _sarif_rule(name: str) -> Json:
@@ -205,7 +205,8 @@ def _from(root: Path, path: str) -> Path:
 
 
 def _with_help(found: Diagnostic) -> str:
-    return printable(found.message) + (f"\nhelp: {printable(found.help)}" if found.help else "")
+    helps = found.help.split("\n") if found.help else []
+    return "\nhelp: ".join(map(printable, [found.message, *helps]))
 
 
 def _valid(value: object) -> object:
@@ -217,8 +218,8 @@ def _valid(value: object) -> object:
     return encode(value).decode("utf-8", "backslashreplace") if isinstance(value, str) else value
 
 
-def dump(document: object) -> str:
-    return json.dumps(_valid(document), indent=2) + "\n"
+def dump(document: object, indent: int | None = 2) -> str:
+    return json.dumps(_valid(document), indent=indent) + "\n"
 
 
 RENDERERS: dict[str, Callable[[Sequence[Diagnostic]], str]] = {

@@ -1,6 +1,6 @@
 """Diagnostics for people: a heading, the lines at fault with their labels, and what to do."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple, TextIO
 
 from protolint.diagnostics import Diagnostic
@@ -12,6 +12,9 @@ from protolint.syntax.edits import apply_edits
 
 _CUT = "..."
 _LONGEST_PREVIEW = 12  # Lines of a fix.
+_WIDEST_FIX = 2000  # Characters between its first and last line.
+
+_Changed = tuple[int, str, str]  # A line's number, `-` or `+`, and its text.
 
 
 class _Mark(NamedTuple):
@@ -33,7 +36,9 @@ def concise(found: Diagnostic, style: Style) -> str:
     place = _place(found.span)
     if place.lstrip().startswith("::"):  # CI would take the line for a command.
         place = "./" + place
-    return f"{style.paint(place, BOLD)}: {_heading(found, style, '')}\n"
+    kind = style.paint(_kind(found), SEVERITY_COLORS[found.severity])
+    code = style.paint(f"[{found.code}]", DIM)
+    return f"{style.paint(place, BOLD)}: {kind}: {printable(found.message)} {code}\n"
 
 
 def render(found: Diagnostic, style: Style) -> str:
@@ -44,8 +49,9 @@ def render(found: Diagnostic, style: Style) -> str:
     for span, label in found.related:
         marks.setdefault(span.source, []).append(_Mark(span, label, "-", BLUE))
     last_line = max(mark.span.line for group in marks.values() for mark in group)
-    page = _Page(style, len(str(last_line)))
-    page.rows.append(_heading(found, style, BOLD))
+    preview = _preview(found.fix, found.span.source, style.width - 8) if found.fix else []
+    page = _Page(style, len(str(max([last_line, *(number for number, _, _ in preview)]))))
+    page.heading(found)
     for group in marks.values():
         page.excerpt(group, "-->" if group[0].sign == "^" else ":::")
     if found.help or found.fix:
@@ -53,14 +59,12 @@ def render(found: Diagnostic, style: Style) -> str:
     if found.help:
         page.note("help", found.help)
     if found.fix:
-        page.fix(found.fix, found.span.source)
+        page.fix(found.fix, preview)
     return "\n".join([*page.rows, "", ""])
 
 
-def _heading(found: Diagnostic, style: Style, emphasis: str) -> str:
-    kind = style.paint(f"{found.severity}[{found.name}]", SEVERITY_COLORS[found.severity])
-    message = style.paint(f": {printable(found.message)}", emphasis)
-    return f"{kind}{message} {style.paint(f'[{found.code}]', DIM)}"
+def _kind(found: Diagnostic) -> str:
+    return f"{found.severity}[{found.name}]"
 
 
 def _place(span: Span) -> str:
@@ -76,6 +80,15 @@ class _Page:
         self.digits = digits
         self.room = style.width - digits - 3
         self.rows: list[str] = []
+
+    def heading(self, found: Diagnostic) -> None:
+        kind, code, paint = _kind(found), f"[{found.code}]", self.style.paint
+        text = f"{kind}: {printable(found.message)} {code}"
+        rows = self._wrapped(text, self.style.width - 2)
+        rows[-1] = rows[-1].removesuffix(code)
+        rows[0] = rows[0].removeprefix(kind)
+        body = "\n  ".join(paint(row, BOLD) for row in rows)
+        self.rows.append(paint(kind, SEVERITY_COLORS[found.severity]) + body + paint(code, DIM))
 
     def rule(self) -> None:
         self._row("", "|", "")
@@ -107,13 +120,15 @@ class _Page:
     def note(self, title: str, text: str) -> None:
         heading = self.style.paint(f"{title}:", CYAN)
         for line in text.split("\n"):
-            self._row("", "=", f"{heading} {printable(line)}")
-            heading = " " * (len(title) + 1)
+            first, *others = self._wrapped(printable(line), self.room - len(title) - 2)
+            self._row("", "=", f"{heading} {first}")
+            for row in others:
+                self._row("", " ", f"{' ' * len(title)}  {row}")
 
-    def fix(self, fix: Fix, source: Source) -> None:
+    def fix(self, fix: Fix, preview: list[_Changed]) -> None:
         flags = "--fix" if fix.safe else "--fix --unsafe-fixes"
         self.note("fix", f"{fix.title} (with {flags})")
-        for number, sign, text in _preview(fix, source, self.room):
+        for number, sign, text in preview:
             self._row(number, sign, self.style.paint(text, RED if sign == "-" else GREEN))
 
     def _underline(self, mark: _Mark, indent: int, length: int) -> None:
@@ -123,6 +138,18 @@ class _Page:
             rows = [(indent, mark.sign * length), (min(indent, self.room - width(label)), label)]
         for spaces, text in rows:
             self._row("", "|", " " * spaces + self.style.paint(text, mark.color))
+
+    def _wrapped(self, text: str, room: int) -> list[str]:
+        """A terminal would break words. In a log, one line is easier to search."""
+        if not self.style.is_terminal:
+            return [text]
+        rows: list[str] = []
+        for word in text.split(" "):
+            if rows and width(rows[-1]) + 1 + width(word) <= room:
+                rows[-1] += f" {word}"
+            else:
+                rows.append(word)
+        return rows
 
     def _row(self, number: int | str, sign: str, text: str) -> None:
         gutter = self.style.paint(f"{number:>{self.digits}} {sign}", BLUE)
@@ -146,7 +173,8 @@ def _window(span: Span, room: int) -> tuple[str, str, str]:
     if width(marked) > (most := room - min(width(before), room // 4) - len(_CUT)):
         marked, after = _clip(marked + after, most), ""
     spare = room - width(marked)
-    before = _clip(before[::-1], max(spare // 2, spare - width(after)))[::-1]
+    if width(before) + len(_CUT) > spare:
+        before = _clip(before[::-1], max(spare // 2, spare - width(after)))[::-1]
     return before, marked, _clip(after, spare - width(before))
 
 
@@ -160,24 +188,30 @@ def _clip(text: str, room: int) -> str:
     return text + _CUT
 
 
-def _preview(fix: Fix, source: Source, room: int) -> Iterator[tuple[int, str, str]]:
+def _preview(fix: Fix, source: Source, room: int) -> list[_Changed]:
     """The lines that a small fix takes away and brings."""
     if not fix.edits:
-        return
+        return []
     number = source.position(min(edit.start for edit in fix.edits))[0]
     start = source.line_span(number).start
     end = source.line_span(source.position(max(edit.end for edit in fix.edits))[0]).end
-    if end - start > room * _LONGEST_PREVIEW:
-        return
+    if end - start > _WIDEST_FIX:
+        return []
     edits = [Edit(edit.start - start, edit.end - start, edit.text) for edit in fix.edits]
     old, new = (
         [_shown(line.rstrip("\r")) for line in text.split("\n")]
         for text in (source.text[start:end], apply_edits(source.text[start:end], edits))
     )
-    while old and new and old[0] == new[0]:
-        old, new, number = old[1:], new[1:], number + 1
-    while old and new and old[-1] == new[-1]:
-        old, new = old[:-1], new[:-1]
-    if len(old + new) <= _LONGEST_PREVIEW and all(width(line) <= room for line in old + new):
+    rows = []
+    if len(old) == len(new):
+        for index, (before, after) in enumerate(zip(old, new, strict=True), number):
+            rows += [(index, "-", before), (index, "+", after)] * (before != after)
+    else:
+        while old and new and old[0] == new[0]:
+            old, new, number = old[1:], new[1:], number + 1
+        while old and new and old[-1] == new[-1]:
+            old, new = old[:-1], new[:-1]
         for sign, lines in (("-", old), ("+", new)):
-            yield from ((number + index, sign, line) for index, line in enumerate(lines))
+            rows += [(index, sign, line) for index, line in enumerate(lines, number)]
+    fits = len(rows) <= _LONGEST_PREVIEW and all(width(line) <= room for _, _, line in rows)
+    return rows if fits else []

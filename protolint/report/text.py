@@ -1,6 +1,7 @@
 """Keeping text from users' files inert when it is printed."""
 
 import unicodedata
+from functools import cache
 
 
 def printable(text: str) -> str:
@@ -24,6 +25,7 @@ def width(text: str) -> int:
     return len(text) if text.isascii() else sum(map(_cells, text))
 
 
+@cache
 def _cells(character: str) -> int:
     if unicodedata.category(character) in ("Mn", "Me"):
         return 0

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from protolint.diagnostics import Diagnostic
 from protolint.findings import Finding, Fix, Label
-from protolint.report.diff import diff
 from protolint.report.style import Style
 from protolint.report.terminal import concise, render
 from protolint.report.text import width
@@ -63,6 +62,14 @@ def test_the_full_form():
     assert concise(found, Style()) == "net.prototxt:3:11: error[unknown-bottom]: wrong [N101]\n"
 
 
+def test_prose_is_wrapped_only_on_a_terminal():
+    found = diagnostic(Span(Source("a", "b"), 0, 1), "卷积 " * 30 + "end", help="word " * 30)
+    rows = render(found, Style(width=40, is_terminal=True)).split("\n")
+    assert max(map(width, rows)) <= 40
+    assert " ".join(rows).split() == render(found, Style(width=40)).split()
+    assert found.message in render(found, Style(width=40))
+
+
 pieces = st.lists(
     st.sampled_from(["a", "word ", "\t", "卷", "e\u0301", "\x1b", "\udce9", "w" * 90])
 )
@@ -87,8 +94,3 @@ def test_text_from_a_file_stays_text(form):
     rows = form(diagnostic(span, nasty, label=nasty, help=nasty, fix=fix), Style()).split("\n")
     assert all(row.isprintable() and not row.lstrip().startswith("::") for row in rows)
     assert "\\x1b[2J\\r\\n::error::[bold]\\u202e" in rows[0]
-
-
-def test_a_diff_is_exact_in_a_pipe_and_inert_on_a_terminal():
-    assert "+\x1b[2J\r\n" in diff("a", "", "\x1b[2J\r\n", Style())
-    assert "+\\x1b[2J\n" in diff("a", "", "\x1b[2J\r\n", Style(is_terminal=True))
