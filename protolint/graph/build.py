@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from protolint.document import Document
-from protolint.findings import Finding, Label
+from protolint.findings import Finding, Label, Severity
 from protolint.graph.backward import mark_backward
 from protolint.graph.declarations import declared_shapes
 from protolint.graph.explain import explain
@@ -15,6 +15,7 @@ from protolint.graph.wiring import Wiring
 from protolint.layers import all_specs
 from protolint.layers.base import Arity, InPlace, LayerError, Shape, Spec
 from protolint.layers.data import HDF5Data, ImageSource
+from protolint.layers.dims import four_axes, shapes_differ
 from protolint.layers.variants import spec_for
 from protolint.options import Options
 from protolint.schema.dialects import allows
@@ -93,16 +94,8 @@ class _Builder:
                 phase = message.phase if "phase" in message else self.graph.state.phase
                 layer.spec = spec = spec_class(message, phase)
                 self._infer_shapes(layer, spec, given)
-                if (
-                    spec.in_place is InPlace.ABORTS
-                    and message.top
-                    and message.top[:1] == message.bottom[:1]
-                ):
-                    help = "give its top a new name, and use that name in the layers that follow"
-                    text = f"it cannot work in place on {quoted(layer.tops[0].name)}"
-                    self.errors[layer] = LayerError(
-                        "in-place-not-allowed", text, at=("top",), help=help
-                    )
+                if message.top and message.bottom and message.top[0] == message.bottom[0]:
+                    self._check_in_place(layer, spec)
                 return
             except LayerError as error:
                 self.errors[layer] = error
@@ -112,13 +105,28 @@ class _Builder:
             blob.shape = None if layer.spec else given.get(index)
             blob.broken = blob.shape is None
 
+    def _check_in_place(self, layer: Layer, spec: Spec) -> None:
+        before, after = layer.bottoms[0].shape, layer.tops[0].shape
+        if spec.in_place is InPlace.ABORTS:
+            message = f"it cannot work in place on {quoted(layer.tops[0].name)}"
+            help = "give its top a new name, and use that name in the layers that follow"
+            self.errors[layer] = LayerError("in-place-not-allowed", message, at=("top",), help=help)
+        elif (
+            before != after
+            and before
+            and after
+            and shapes_differ(four_axes(before), four_axes(after))
+        ):
+            spec.in_place = InPlace.WRONG_OUTPUT  # Its bottom is reshaped under it.
+
     def _spec_class(self, layer: Layer) -> type[Spec] | None:
         dialect = self.options.dialect
         spec_class = spec_for(layer.message, dialect)
         if spec_class and (not spec_class.fork or allows(dialect, spec_class.fork)):
             return spec_class
-        if not self.document.is_damaged(layer.message) or self._has_own_type(layer):
-            self.graph.findings.append(self._unknown_type(layer, spec_class))
+        is_trusted = not self.document.is_damaged(layer.message) or self._has_own_type(layer)
+        if is_trusted and (finding := self._unknown_type(layer, spec_class)):
+            self.graph.findings.append(finding)
         return None
 
     def _has_own_type(self, layer: Layer) -> bool:
@@ -126,7 +134,7 @@ class _Builder:
         written = layer.message.where_value("type").text
         return bool(layer.type) and written[1:-1] == layer.type
 
-    def _unknown_type(self, layer: Layer, spec_class: type[Spec] | None) -> Finding:
+    def _unknown_type(self, layer: Layer, spec_class: type[Spec] | None) -> Finding | None:
         span = layer.message.where_value("type")
         if not layer.type:
             help = 'add one, such as `type: "ReLU"`'
@@ -135,7 +143,12 @@ class _Builder:
             return outside_dialect(f"layer type `{layer.type}`", spec_class.fork, span)
         dialect = self.options.dialect
         known = [name for name, spec in self.specs.items() if not spec.fork or dialect != "bvlc"]
-        return unknown_layer_type(layer.type, span, known, dialect)
+        finding = unknown_layer_type(layer.type, span, known, dialect)
+        if finding.rule != "custom-layer-type":
+            return finding
+        if layer.tops and len(self._given_shapes(layer, None)) == len(layer.tops):
+            return None  # The user knows of it, and analysis goes on past it.
+        return finding._replace(severity=Severity.NOTE) if self.options.proto else finding
 
     def _given_shapes(self, layer: Layer, spec_class: type[Spec] | None) -> dict[int, Shape]:
         """What the user says of the tops of a source or custom layer, by index."""

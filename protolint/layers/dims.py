@@ -59,11 +59,6 @@ def show_dim(dim: Dim) -> str:
     return "?" if dim is None else str(dim)
 
 
-def show(shape: Shape | None) -> str:
-    """(64, 3, ?, ?), or ? when even the rank is unknown."""
-    return "?" if shape is None else f"({', '.join(map(show_dim, shape))})"
-
-
 def show_axes(number: int) -> str:
     return "1 axis" if number == 1 else f"{number} axes"
 
@@ -77,12 +72,6 @@ def axis_name(axis: int, rank: int) -> str:
     if rank == 4:
         return ("batch size", "channels", "height", "width")[axis]
     return f"axis {axis}"
-
-
-def plural(number: int, noun: str) -> str:
-    if number == 1:
-        return f"1 {noun}"
-    return f"{number} axes" if noun == "axis" else f"{number} {noun}s"
 
 
 def four_axes(shape: Shape) -> Shape:

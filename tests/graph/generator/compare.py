@@ -61,6 +61,9 @@ def outcome(case, caffe):
             return "we follow master: 1.0's fillers abort on more than four axes"
         return f"DISAGREE: we accept; Caffe says {failure}"
     if errors:
+        unrunnable = re.search("MemoryDataLayer needs|Not Implemented", failure)
+        if unrunnable and caffe["reached"] == "load":
+            return "not judged: we reject; Caffe loads it, but cannot run another of its layers"
         if caffe["reached"] != "backward":
             return "we reject; Caffe loads it, and aborts in the first pass"
         if any(0 in shape for shape in caffe["blobs"].values()):
