@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         built = build_database(samples, output, recipe, bar.advance)
     size = "shape " + str(built.shape) if built.shape else "mixed sizes"
     labels = f"labels {min(samples.labels)} to {max(samples.labels)}"
-    lines = [f"Wrote {counted(built.count, 'record')} of {size} with {labels} to {output}"]
+    lines = [f"Wrote {counted(built.records, 'record')} of {size} with {labels} to {output}"]
     if built.mean_file:
         lines.append(f"Mean image: {built.mean_file}")
     if len(built.channel_means) <= 4:
@@ -65,7 +65,11 @@ def run(args: argparse.Namespace) -> int:
     if built.classes_file:
         lines.append(f"Class names: {built.classes_file}")
     classes = len(set(samples.labels))
-    if not shuffle and 1 < classes <= built.count / 10 and samples.labels == sorted(samples.labels):
+    if (
+        not shuffle
+        and 1 < classes <= built.records / 10
+        and samples.labels == sorted(samples.labels)
+    ):
         lines.append("note: the records are sorted by label; for training, pass --shuffle")
     print("\n".join(map(printable, lines)))
     return 0

@@ -9,7 +9,9 @@ from typing import TextIO
 
 import numpy as np
 
+from protolint.graph.model import Layer
 from protolint.graph.weights import WeightMatch
+from protolint.schema.weights import StoredLayer
 from protolint.wording import counted
 
 from ..solver.scores import Scores
@@ -33,7 +35,7 @@ def brief(scores: Scores) -> str:
 
 
 def weight_report(match: WeightMatch) -> Iterator[str]:
-    groups = {
+    groups: dict[str, Sequence[Layer | StoredLayer]] = {
         "Loaded weights into {}: {}": match.loaded,
         "No weights for {}, left to the fillers: {}": match.unloaded,
         "The net has no use for {} stored: {}": match.unused,

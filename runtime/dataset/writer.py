@@ -38,7 +38,7 @@ class Recipe:
 
 
 class Built(NamedTuple):
-    count: int
+    records: int
     shape: tuple[int, ...] | None  # None if sizes are mixed.
     channel_means: list[float]
     mean_file: Path | None

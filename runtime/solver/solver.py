@@ -3,7 +3,6 @@
 import copy
 import logging
 import math
-import os
 import secrets
 import time
 from collections import deque
@@ -282,7 +281,7 @@ class Solver:
     def _load(self, paths: Sequence[FilePath]) -> WeightMatch | None:
         if not paths:
             return None
-        log.info("Finetuning from %s", ", ".join(map(os.fspath, paths)))
+        log.info("Finetuning from %s", ", ".join(map(str, paths)))
         trained = {layer.node.name for layer in self.net.layers}
         for net in self.test_nets:
             if any(layer.params and layer.node.name not in trained for layer in net.layers):
