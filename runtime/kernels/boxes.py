@@ -15,8 +15,10 @@ def prior_boxes(spec: PriorBox, bottoms: list[Shape]) -> Array:
     (rows, columns), (height, width) = sizes[0], spec.image_size or sizes[1]
     step_y, step_x = spec.step or (height / rows, width / columns)
     x, y = np.meshgrid(np.arange(columns), np.arange(rows))
-    centres = (np.stack([x, y], -1).reshape(-1, 1, 2) + spec.offset) * (step_x, step_y)
-    halves = np.array(spec.boxes) / 2
+    offsets = np.array(spec.offsets or [(spec.offset, spec.offset)])[:, ::-1]
+    # The axes are position, box, offset, and x or y.
+    centres = (np.stack([x, y], -1).reshape(-1, 1, 1, 2) + offsets) * (step_x, step_y)
+    halves = np.array(spec.boxes)[:, None] / 2
     corners = np.concatenate([centres - halves, centres + halves], -1) / ((width, height) * 2)
     if spec.clip:
         corners = corners.clip(0, 1)

@@ -44,7 +44,7 @@ def step_back(
     admit_diff, keep_diff, show_diff, candidate_diff = _split(out)
     squashed = np.tanh(cell)
     np.multiply(hidden_diff, squashed, out=show_diff)
-    total = hidden_diff - show_diff * squashed
+    total: Array = hidden_diff - show_diff * squashed
     total *= show
     total += cell_diff
     np.multiply(total, candidate, out=admit_diff)
@@ -53,5 +53,4 @@ def step_back(
     # Both functions have the slope (y - lower end) * (1 - y).
     out *= gates - _gate_rows(cell.shape[1])[2]
     out *= 1 - gates
-    total *= keep
-    return total
+    return np.multiply(total, keep, out=total)

@@ -9,6 +9,7 @@ from protolint.layers import activation as specs
 
 from ..arrays import reuse
 from ..kernels.blocks import blockwise
+from ..kernels.channels import column_sums, constant
 from .base import Array, Context, Diffs, Layer, Layout
 
 
@@ -18,8 +19,8 @@ def sigmoid(x: Array, out: Array | None = None) -> Array:
 
 
 def softplus(x: Array, out: Array | None = None) -> Array:
-    """log(1 + exp(x)), without overflow."""
-    result: Array = np.add(np.log(1 + np.exp(-abs(x))), np.maximum(x, 0), out=out)
+    """log(1 + exp(x)) of a flat array, without overflow."""
+    result: Array = np.add(np.log(1 + np.exp(-abs(x))), np.maximum(x, constant(0, len(x))), out=out)
     return result
 
 
@@ -60,7 +61,7 @@ class Sigmoid(Activation):
         sigmoid(x, out)
 
     def slope(self, values: Array) -> Array:
-        return values * (1 - values)
+        return np.multiply(values, 1 - values)
 
 
 class TanH(Activation):
@@ -71,7 +72,7 @@ class TanH(Activation):
         np.tanh(x, out=out)
 
     def slope(self, values: Array) -> Array:
-        return 1 - values * values
+        return 1 - np.square(values)
 
 
 class ELU(Activation):
@@ -79,13 +80,15 @@ class ELU(Activation):
     spec: specs.ELU
 
     def apply(self, x: Array, out: Array) -> None:
-        negative = np.minimum(x, 0)
+        negative = np.minimum(x, constant(0, len(x)))
         np.add(x - negative, self.spec.alpha * (np.exp(negative) - 1), out=out)
 
     def slope(self, values: Array) -> Array | float:
         alpha = np.float32(self.spec.alpha)
         # Arithmetic on the mask is several times as fast as `where`.
-        slope: Array = alpha * np.exp(np.minimum(values, 0)) + (1 - alpha) * (values > 0)
+        slope: Array = alpha * np.exp(np.minimum(values, constant(0, len(values)))) + (
+            1 - alpha
+        ) * (values > 0)
         return slope
 
 
@@ -99,7 +102,7 @@ class Swish(Activation):
     def slope(self, values: Array) -> Array:
         scaled = self.spec.beta * values
         gate = sigmoid(scaled)
-        return gate * (1 + scaled * (1 - gate))
+        return np.multiply(gate, 1 + scaled * (1 - gate))
 
 
 class AbsVal(Activation):
@@ -218,7 +221,7 @@ class PReLU(Layer):
         extra = self._along_row(x) - 1
 
         def apply(block: Array, out: Array) -> None:
-            negative = np.minimum(block, np.zeros_like(extra))
+            negative = np.minimum(block, constant(0, len(extra)))
             negative *= extra
             np.add(block, negative, out=out)
 
@@ -233,7 +236,7 @@ class PReLU(Layer):
 
         def differentiate(block: Array, diff: Array, out: Array) -> Array:
             leaking = diff * (block <= 0)
-            slope_gradient: Array = np.einsum("ij,ij->j", leaking, block)
+            slope_gradient = column_sums(leaking, block)
             leaking *= extra
             np.add(diff, leaking, out=out)
             return slope_gradient

@@ -1,12 +1,14 @@
-"""The forks' layers that resize, shuffle or rescale feature maps."""
+"""The forks' layers that filter, resize, shuffle or rescale feature maps."""
 
 import numpy as np
 
 from protolint.layers import addons, segmentation
 
 from ..arrays import empty, oriented, zeros
-from ..kernels.blocks import column_sums
+from ..kernels.channels import affine, channel_sums
+from ..kernels.copying import contiguous
 from .base import Array, Context, Diffs, Layer, Layout
+from .convolution import Convolution
 from .indices import checked_indices
 
 
@@ -22,11 +24,23 @@ class ImageLayer(Layer):
     def image(self, blob: Array) -> Array:
         if self.layout is Layout.SPATIAL and blob.ndim == 4:
             return blob
-        return oriented(blob.reshape(blob.shape + (1,) * (4 - blob.ndim)), Layout.SPATIAL)
+        padded = blob.reshape(blob.shape + (1,) * (4 - blob.ndim))
+        return contiguous(oriented(padded, Layout.SPATIAL))
 
     def blob(self, image: Array) -> Array:
         """Undo `image`."""
         return image if self.layout is Layout.SPATIAL else oriented(image, Layout.SPATIAL)
+
+
+class DepthwiseConvolution(Convolution):
+    type = "DepthwiseConvolution"
+
+
+class ConvolutionDepthwise(Convolution):
+    type = "ConvolutionDepthwise"
+
+    def groups(self) -> int:
+        return self.bottom_shapes[0][1]
 
 
 class Interp(ImageLayer):
@@ -170,8 +184,10 @@ class BN(ImageLayer):
     def arrange(self) -> None:
         super().arrange()
         spec = self.spec
-        segnet = isinstance(spec, segmentation.SegNetBN)
-        self._measures = spec.normalizes if segnet else not spec.use_global_stats
+        if isinstance(spec, segmentation.SegNetBN):
+            self._measures = spec.normalizes
+        else:
+            self._measures = not spec.use_global_stats
         self.per_sample = not self._measures
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
@@ -185,8 +201,7 @@ class BN(ImageLayer):
                 param.assign(measured + self.spec.momentum * (param.value.ravel() - measured))
         gain = 1 / np.sqrt(variance + self.spec.eps)
         context.saved = mean, gain
-        y = np.multiply(x, scale * gain, out=empty(x.shape))
-        y += shift - mean * scale * gain
+        y = affine(x, scale * gain, shift - mean * scale * gain, out=empty(x.shape))
         return [self.blob(y), mean, variance][: len(self.top_shapes)]
 
     def backward(
@@ -203,5 +218,4 @@ class BN(ImageLayer):
 
 
 def _channel_means(image: Array) -> Array:
-    rows = image.reshape(-1, image.shape[3])
-    return column_sums(rows) / len(rows)
+    return (channel_sums(image) * (image.shape[3] / image.size)).astype(np.float32)

@@ -3,7 +3,8 @@
 from protolint.layers import dense
 
 from ..arrays import empty
-from ..kernels.blocks import add_rows, column_sums
+from ..kernels.blocks import add_rows
+from ..kernels.channels import column_sums
 from .base import Array, Context, Diffs, Layer
 from .indices import checked_indices
 

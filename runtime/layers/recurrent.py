@@ -9,7 +9,8 @@ from protolint.layers import recurrent as specs
 
 from ..arrays import empty
 from ..kernels import lstm
-from ..kernels.blocks import column_sums, product
+from ..kernels.channels import column_sums
+from ..kernels.gemm import gemm
 from ..threads import free_threads, parallel, spans
 from .base import Array, Context, Diffs, Layer, Param
 
@@ -36,7 +37,7 @@ def _rows(sequence: Array) -> Array:
 def _learn(weights: Param, x: Array, diff: Array, context: Context) -> None:
     """Accumulate the weights' gradient, given that of `x @ weights.T`."""
     if weights.learns:
-        context.accumulate(weights, product(diff.T, x.reshape(len(diff), -1)))
+        context.accumulate(weights, gemm(diff.T, x.reshape(len(diff), -1)))
 
 
 class Recurrent(Layer):
@@ -57,14 +58,14 @@ class Recurrent(Layer):
 
     @property
     def _recurrent_weights(self) -> Param:
-        return self.params[2 + self.spec.has_static_input]
+        return self.params[3 if self.spec.has_static_input else 2]
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         steps, streams, size = self.top_shapes[0]
-        gates = product(_rows(bottoms[0]), self.params[0].value.T).reshape(steps, streams, -1)
+        gates = gemm(_rows(bottoms[0]), self.params[0].value.T).reshape(steps, streams, -1)
         constant = np.broadcast_to(self.params[1].value, gates.shape[1:])
         if self.spec.has_static_input:
-            constant = constant + product(bottoms[2].reshape(streams, -1), self.params[2].value.T)
+            constant = constant + gemm(bottoms[2].reshape(streams, -1), self.params[2].value.T)
         states = empty((self.spec.states, steps + 1, streams, size))
         if self.spec.expose_hidden:
             states[:, :1] = bottoms[-self.spec.states :]
@@ -78,7 +79,7 @@ class Recurrent(Layer):
             for time, inputs in enumerate(trace.gates):
                 np.multiply(trace.states[0, time], trace.cont[time], out=trace.recalled[time])
                 # With few streams, BLAS is up to twice as fast with the weights on the left.
-                inputs += product(weights, trace.recalled[time].T).T
+                inputs += gemm(weights, trace.recalled[time].T).T
                 inputs += constant[share]
                 self.step(trace, time)
 
@@ -104,7 +105,7 @@ class Recurrent(Layer):
                     trace, time, diffs[0][time, share] + later, cell_diff, out
                 )
                 if time:
-                    later = product(transposed, out.T).T * trace.cont[time]
+                    later = gemm(transposed, out.T).T * trace.cont[time]
 
         self._over_streams(run)
         rows = _rows(gate_diffs)
@@ -116,7 +117,7 @@ class Recurrent(Layer):
         for index, diff in inputs.items():
             _learn(self.params[index], bottoms[index], diff, context)
             if self.node.propagate_down[index]:
-                gradients[index] = product(diff, self.params[index].value)
+                gradients[index] = gemm(diff, self.params[index].value)
         return gradients
 
     def _over_streams(self, run: Callable[[slice], None]) -> None:
@@ -157,7 +158,7 @@ class RNN(Recurrent):
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         hidden, *exposed = super().forward(bottoms, context)
         weights, bias = self.params[-2:]
-        output = product(_rows(hidden), weights.value.T)
+        output = gemm(_rows(hidden), weights.value.T)
         output += bias.value
         return [np.tanh(output, out=output), *exposed]
 
@@ -169,7 +170,7 @@ class RNN(Recurrent):
         rows = _rows(diffs[0] * (1 - tops[0] ** 2))
         context.accumulate(bias, column_sums(rows))
         _learn(weights, hidden, rows, context)
-        hidden_diff = product(rows, weights.value).reshape(hidden.shape)
+        hidden_diff = gemm(rows, weights.value).reshape(hidden.shape)
         return super().backward([hidden_diff], bottoms, tops, context)
 
 

@@ -122,8 +122,17 @@ class SoftmaxWithLoss(SoftmaxLoss):
     spec: loss.SoftmaxWithLoss
 
     def setup(self) -> None:
-        if len(self.node.tops) > 2:
-            raise self.error("cannot be run with R-FCN's third top")
+        if len(self.node.tops) > 1:
+            raise self.error("cannot be run with R-FCN's further tops")
+
+    def arrange(self) -> None:
+        super().arrange()
+        fields, classes = self.node.message.loss_param, self.bottom_shapes[0][self.axis]
+        self._class_weights = None
+        if getattr(fields, "weight_by_label_freqs", False):  # Only SegNet's schema has it.
+            self._class_weights = np.array(fields.class_weighting, np.float32)
+            if len(self._class_weights) != classes:
+                raise self.error(f"needs a `class_weighting` for each of its {classes} classes")
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         scores, shape = self.rows(bottoms[0]), bottoms[0].shape
@@ -131,18 +140,12 @@ class SoftmaxWithLoss(SoftmaxLoss):
         exps = empty(scores.shape)
         sums = exponentials(scores, exps)
         positions, weights = _positions(exps, labels), self.weights(counted)
-        # Only SegNet's schema has this field.
-        if class_weights := getattr(self.node.message.loss_param, "class_weighting", ()):
-            count = len(class_weights)
-            indices = checked_indices(self, labels, count, "label", "class weights")
-            weights *= np.array(class_weights, np.float32)[indices]
+        if self._class_weights is not None:
+            weights *= self._class_weights[labels]
         if context.differentiated:
             context.saved = exps, sums, positions, weights, shape
         logs = np.log(np.maximum(exps.take(positions) / sums, _FLOAT.tiny))
-        tops = [0 - (logs * weights).sum()]
-        if len(self.top_shapes) > 1:
-            tops.append(self.blob(scale_rows(exps, 1 / sums, empty(exps.shape)), shape))
-        return tops
+        return [0 - (logs * weights).sum()]
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
@@ -200,7 +203,7 @@ class Accuracy(OverClasses):
             lambda block, own: row_sums((block < own).astype(np.float32)), scores, own
         )
         hits = (np.concatenate(lower) >= classes - self.spec.top_k) & counted
-        tops = [np.asarray(np.count_nonzero(hits) / max(np.count_nonzero(counted), 1))]
+        tops = [np.asarray(hits.sum() / max(counted.sum(), 1))]
         if len(self.top_shapes) > 1:
             seen = np.bincount(labels, counted, classes)
             tops.append(np.bincount(labels, hits, classes) / np.maximum(seen, 1))
@@ -235,4 +238,4 @@ class ArgMax(OverClasses):
         for column in found.T:
             column[...] = left.argmax(1)
             left.put(_positions(left, column), -np.inf)
-        return rows.shape[1] - 1 - found
+        return np.subtract(rows.shape[1] - 1, found, out=found)

@@ -87,6 +87,8 @@ class DetectionOutput(Layer):
     def setup(self) -> None:
         if len(self.bottom_shapes) > 3:
             raise self.error("cannot be run with RefineDet's fourth and fifth bottoms")
+        if not self.node.message.detection_output_param.normalized_bbox:
+            raise self.error("cannot be run with OpenCV's `normalized_bbox: false`")
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         count = self.bottom_shapes[2][2] // 4
@@ -127,4 +129,4 @@ def _best(scores: Array, most: int) -> Array:
     indices = np.arange(len(scores))
     if 0 < most < len(scores):
         indices = np.flatnonzero(scores >= np.partition(scores, -most)[-most])
-    return indices[np.argsort(-scores[indices], kind="stable")][: most if most >= 0 else None]
+    return indices.take(np.argsort(-scores[indices], kind="stable")[: most if most >= 0 else None])
