@@ -83,7 +83,9 @@ class Batch:
             self.stdin = _read_stdin(args.stdin_filename or "<stdin>")
             self.paths = [] if self.project.excludes(self.stdin.path) else [self.stdin.path]
         else:
-            self.paths = find_files(args.paths or ["."], self.project)
+            self.paths, unreadable = find_files(args.paths or ["."], self.project)
+            for error in unreadable:
+                self._say(Severity.WARNING, f"{error.filename}: not searched: {error.strerror}")
 
     def outcomes(self, task: Task, paths: Sequence[str] | None = None) -> Iterator[Outcome]:
         attempt = partial(_attempt, task, self.project, self.stdin)
@@ -119,14 +121,15 @@ class Batch:
 
     def _fail(self, error: ProtolintError) -> None:
         self.status = max(self.status, error.exit_code)
-        if (message := str(error)) not in self._said:
+        self._say(Severity.ERROR, str(error))
+
+    def _say(self, severity: Severity, message: str) -> None:
+        if message not in self._said:  # A bad schema fails every file alike.
             self._said.add(message)
-            style = Style.of(sys.stderr, self._color)
-            print(
-                style.paint("error:", SEVERITY_COLORS[Severity.ERROR]),
-                printable(message),
-                file=sys.stderr,
+            kind = Style.of(sys.stderr, self._color).paint(
+                f"{severity}:", SEVERITY_COLORS[severity]
             )
+            print(kind, printable(message), file=sys.stderr)
 
 
 def _attempt(
@@ -149,6 +152,8 @@ def _attempt(
 
 
 def _read_stdin(path: str) -> Source:
+    if not sys.stdin:
+        raise UsageError("stdin is closed")
     data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise ProtolintError(f"{path}: the text is larger than {MAX_FILE_BYTES // 2**20} MB")
@@ -157,5 +162,7 @@ def _read_stdin(path: str) -> Source:
 
 def _write_exactly(text: str) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(encode(text))
+    data = memoryview(encode(text))
+    while data:  # Under PYTHONUNBUFFERED a write may stop short, and only the next says why.
+        data = data[sys.stdout.buffer.write(data) :]
     sys.stdout.buffer.flush()

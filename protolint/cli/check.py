@@ -69,7 +69,8 @@ def run(args: argparse.Namespace) -> int:
         news.append(_fixed("Would fix", outcomes))
     elif changes:
         saved = {change.path for change in changes if batch.save(change)}
-        news.append(_fixed("Fixed", [outcome for outcome in outcomes if outcome.path in saved]))
+        if saved:
+            news.append(_fixed("Fixed", [done for done in outcomes if done.path in saved]))
         unsaved = {change.path for change in changes} - saved
         outcomes = _refreshed(batch, outcomes, unsaved, saved)
     if args.add_ignores:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from protolint.project.patterns import Patterns, absolute
 from protolint.project.settings import Project
@@ -15,20 +16,30 @@ _NEVER_WALKED = frozenset(
 )
 
 
-def find_files(paths: Iterable[str], project: Project) -> list[str]:
+class Found(NamedTuple):
+    files: list[str]
+    unreadable: list[OSError]  # For the folders inside that could not be listed.
+
+
+def find_files(paths: Iterable[str], project: Project) -> Found:
     """The files that are named or lie in the named folders, once each, less the excluded ones."""
     found: dict[str, str] = {}
+    unreadable = []
     for path in paths:
-        if Path(path).is_dir():
-            files = list(_walk(Path(path), project, _inherited_ignores(absolute(path))))
+        files: Iterable[str | OSError]
+        if os.path.isdir(path):  # noqa: PTH112 - false for an empty or impossible name
+            files = _walk(Path(path), project, _inherited_ignores(absolute(path)))
         else:
             files = [] if project.excludes(path) else [path]
         for file in files:
-            found.setdefault(os.path.realpath(file), file)
-    return list(found.values())
+            if isinstance(file, OSError):
+                unreadable.append(file)
+            else:
+                found.setdefault(os.path.realpath(file), file)
+    return Found(list(found.values()), unreadable)
 
 
-def _walk(folder: Path, project: Project, ignores: list[Patterns]) -> Iterator[str]:
+def _walk(folder: Path, project: Project, ignores: list[Patterns]) -> Iterator[str | OSError]:
     here = absolute(folder)
     ignores = [*_read_ignores(here, ".gitignore"), *ignores]
     include = project.config_in(here).include
@@ -42,7 +53,10 @@ def _walk(folder: Path, project: Project, ignores: list[Patterns]) -> Iterator[s
                 or _ignored(here / name, ignores, folder=True)
                 or project.excludes(here / name, folder=True)
             ):
-                yield from _walk(folder / name, project, ignores)
+                try:
+                    yield from _walk(folder / name, project, ignores)
+                except OSError as error:
+                    yield error
         elif (
             (name.endswith(_SUFFIXES) or (include and include.match(here / name)))
             and entry.is_file()

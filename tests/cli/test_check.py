@@ -62,6 +62,19 @@ def test_a_missing_file_does_not_stop_the_others(run):
     assert err == "error: gone.prototxt: No such file or directory\n"
 
 
+def test_a_folder_that_cannot_be_listed_does_not_stop_a_walk(run, monkeypatch):
+    def scandir(folder, real=os.scandir):
+        if Path(folder).name == "locked":
+            raise PermissionError(13, "Permission denied", "locked")
+        return real(folder)
+
+    write({NET: CLEAN, "locked/net.prototxt": ERROR})
+    monkeypatch.setattr(os, "scandir", scandir)
+    warning = "warning: locked: not searched: Permission denied\n"
+    assert run("check") == (0, "Checked 1 file: no problems.\n", warning)
+    assert run("check locked")[0] == 2
+
+
 def test_a_bug_names_the_file_that_met_it(run, monkeypatch):
     write({NET: CLEAN})
     monkeypatch.setattr("protolint.cli.check.lint", lambda *_: [][0])

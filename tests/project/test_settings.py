@@ -22,7 +22,8 @@ def names(path, **arguments):
 
 
 def found_files(*paths, **flags):
-    return [path.replace("\\", "/") for path in find_files(paths or ["."], Project(**flags))]
+    found = find_files(paths or ["."], Project(**flags))
+    return [path.replace("\\", "/") for path in found.files]
 
 
 def test_the_nearest_configuration_wins_whole():
