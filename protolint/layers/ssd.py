@@ -7,6 +7,7 @@ from protolint.layers.addons import ImageSpec
 from protolint.layers.base import InPlace, LayerError, Spec
 from protolint.layers.data import ImageSource
 from protolint.layers.dims import Dim, Shape, count, differ, show_product
+from protolint.layers.joining import Concat
 from protolint.layers.variants import variant
 from protolint.schema.message import Message
 
@@ -153,6 +154,22 @@ class PriorBox(ImageSpec):
 
     def _factors(self, bottoms: list[Shape]) -> Shape:
         return (*self.image(bottoms)[2:], len(self.boxes) * max(len(self.offsets), 1), 4)
+
+
+@variant(lambda layer: layer.concat_param.per_fla_fuse and layer.concat_param.axis == 1)
+class FusedConcat(Concat):
+    """Intel Caffe's Concat can do the work of the Permute and Flatten layers before it."""
+
+    fork = "intel"
+
+    def top_shapes(self, bottoms: list[Shape]) -> list[Shape]:
+        return super().top_shapes(self._flattened(bottoms))
+
+    def arithmetic(self, bottoms: list[Shape]) -> dict[int, str]:
+        return super().arithmetic(self._flattened(bottoms))
+
+    def _flattened(self, bottoms: list[Shape]) -> list[Shape]:
+        return [(*shape[:1], count(shape[1:]), *[1] * (len(shape) - 2)) for shape in bottoms]
 
 
 class BoxPredictions(ImageSpec):

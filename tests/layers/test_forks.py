@@ -85,6 +85,7 @@ SHAPES = [
         [(7, 8, 3, 4)],
         [],
     ),
+    ("Concat", [IMAGE, (2, 4, 1, 2)], "concat_param { per_fla_fuse: true }", [(2, 968, 1, 1)], []),
     ("PSROIPooling", [IMAGE, (7, 5, 1, 1)], PSROI, [(7, 2, 2, 2)], []),
     ("SmoothL1Loss", [(7, 8), (7, 8, 1, 1), (7, 8)], "loss_weight: [1, 0]", [(), (7, 1, 1, 1)], []),
     ("SoftmaxWithLoss", [(7, 3), (7, 1)], "loss_weight: [1, 0, 0]", [(), (7, 3), (7, 1, 1, 1)], []),
