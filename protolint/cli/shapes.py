@@ -3,9 +3,7 @@
 import argparse
 import sys
 
-from protolint.cli.arguments import (
-    add_color_argument,
-)
+from protolint.cli.arguments import add_color_argument
 from protolint.cli.one_graph import add_graph_arguments, load_graph, open_layers
 from protolint.graph.model import Graph
 from protolint.report.shape_table import shape_table
@@ -36,7 +34,8 @@ def run(args: argparse.Namespace) -> int:
             style = Style.of(sys.stdout, args.color)
             sys.stdout.write(shape_table(graph, style, rates, args.explain) + _advice(graph))
     if analysis.errors:
-        print(flush=True, end="" if graph is None else "\n")
+        sys.stdout.flush()
+        sys.stderr.write("" if graph is None else "\n")
         print_diagnostics(analysis.errors, sys.stderr, args.color)
     return int(bool(analysis.errors))
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from protolint.findings import Finding, Label
 from protolint.graph.model import Graph, Layer, Param
 from protolint.layers.base import Shape
-from protolint.layers.dims import counts_differ, shapes_differ
+from protolint.layers.convolution import Convolution
+from protolint.layers.dims import count, counts_differ, shapes_differ
 from protolint.schema.message import Message
 from protolint.wording import counted, quoted, shape_text
 
@@ -35,6 +36,8 @@ class Params:
             )
             span = layer.message.where("param", len(slots))
             self._report(Finding(message, span, "too-many-params", help="remove this one"))
+        if layer.message.blobs and (finding := _inline_blob_fault(layer)):
+            self._report(finding)
         # Three blocks on BatchNorm are the old style, whose multipliers the upgrade zeroes.
         zeroed = self.upgraded and layer.type == "BatchNorm" and len(blocks) == 3
         # Caffe looks at this layer's own blocks alone, so it counts bare statistics too.
@@ -93,3 +96,28 @@ class Params:
 
     def _report(self, finding: Finding) -> None:
         self.graph.findings.append(finding)
+
+
+def _inline_blob_fault(layer: Layer) -> Finding | None:
+    """`blobs` written in a layer stand in for its fillers. Only a convolution checks them all."""
+    blobs, is_strict = layer.message.blobs, isinstance(layer.spec, Convolution)
+
+    def fault(index: int, text: str) -> Finding:
+        span = layer.message.where("blobs", index)
+        return Finding(f"{layer.title} {text}", span, "wrong-inline-blob")
+
+    needed = len(layer.params)
+    if len(blobs) < needed or (is_strict and len(blobs) > needed):
+        return fault(0, f"has {counted(len(blobs), 'blob')} written in it, and needs {needed}")
+    for index, (blob, param) in enumerate(zip(blobs, layer.params, strict=False)):
+        legacy = ("num", "channels", "height", "width")
+        is_legacy = any(field in blob for field in legacy)
+        shape = tuple([getattr(blob, field) for field in legacy] if is_legacy else blob.shape.dim)
+        written = f"has a {param.slot.role} blob of shape {shape_text(shape)}"
+        values = len(blob.double_data or blob.data)
+        if values != count(shape):
+            return fault(index, f"{written} that holds {counted(values, 'value')}")
+        differ = shapes_differ if is_strict else counts_differ
+        if param.shape is not None and differ(shape, param.shape):
+            return fault(index, f"{written}, and needs {shape_text(param.shape)}")
+    return None

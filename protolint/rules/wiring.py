@@ -158,3 +158,21 @@ describe(
     ```
     """,
 )
+
+describe(
+    "N204",
+    "wrong-inline-blob",
+    Severity.ERROR,
+    """The `blobs` written in a layer do not fit it.
+
+    They replace the fillers, so there must be one for each parameter, with its shape and all of
+    its values.
+
+    ```diff
+      layer { name: "in" type: "Input" top: "data" input_param { shape { dim: [1, 3, 8, 8] } } }
+      layer { name: "mean" type: "Bias" bottom: "data" top: "centred"
+    -   blobs { shape { dim: 3 } data: [-104, -117] } }
+    +   blobs { shape { dim: 3 } data: [-104, -117, -123] } }
+    ```
+    """,
+)
