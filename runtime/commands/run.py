@@ -125,7 +125,9 @@ def _protect_snapshots(args: argparse.Namespace, snapshots: Snapshots, last: int
     elif existing:
         lines = [f"this run could replace the snapshots of another, such as {existing[-1]}"]
         if states := [file for file in existing if ".solverstate" in file.suffixes]:
-            lines.append(f"to resume that one: {_resume_command(args, states[-1])}")
+            # After --overwrite, the newest need not be the one that got furthest.
+            newest = max(reversed(states), key=lambda file: file.stat().st_mtime)
+            lines.append(f"to resume that one: {_resume_command(args, newest)}")
         lines.append("to start anew, change `snapshot_prefix` or pass --overwrite")
         raise ProtolintError("\n".join(lines))
 

@@ -10,6 +10,7 @@ from protolint.extras import require
 from ..data.feed import Prefetcher, Stream
 from ..data.probe import open_feed
 from ..fillers import fill
+from ..fork_fields import refuse_fork_fields
 from ..threads import default_threads
 from .base import Array, Context, Diffs, Layer, Shape
 
@@ -28,6 +29,8 @@ class _FedLayer(_Source):
     recycles = True
 
     def setup(self) -> None:
+        for block in self.spec.blocks:
+            refuse_fork_fields(getattr(self.node.message, block))
         settings = self.settings
         stream = Stream((settings.seed, self.index), threads=default_threads())
         if self.spec.phase == "TRAIN":

@@ -1,8 +1,20 @@
 """The learning rate at each iteration."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+# The share of `base_lr`, given the solver, its gamma, the iteration and the cuts so far.
+POLICIES: dict[str, Callable[[Any, np.float64, int, int], Any]] = {
+    "fixed": lambda param, gamma, i, step: 1,
+    "step": lambda param, gamma, i, step: gamma**step,
+    "multistep": lambda param, gamma, i, step: gamma**step,
+    "exp": lambda param, gamma, i, step: gamma**i,
+    "inv": lambda param, gamma, i, step: (1 + gamma * i) ** -param.power,
+    "poly": lambda param, gamma, i, step: (1 - np.divide(i, param.max_iter)) ** param.power,
+    "sigmoid": lambda param, gamma, i, step: 1 / (1 + np.exp(-gamma * (i - param.stepsize))),
+}
 
 
 def advance_step(param: Any, iteration: int, step: int) -> int:
@@ -16,15 +28,6 @@ def advance_step(param: Any, iteration: int, step: int) -> int:
 
 def learning_rate(param: Any, iteration: int, step: int) -> float:
     # As floats of Caffe's width: over 100,000 iterations, gamma's rounding reaches the rate.
-    gamma, power = np.float64(np.float32(param.gamma)), np.float64(np.float32(param.power))
-    policies = {
-        "fixed": lambda: 1.0,
-        "step": lambda: gamma**step,
-        "multistep": lambda: gamma**step,
-        "exp": lambda: gamma**iteration,
-        "inv": lambda: (1 + gamma * iteration) ** -power,
-        "poly": lambda: (1 - np.divide(iteration, param.max_iter)) ** power,
-        "sigmoid": lambda: 1 / (1 + np.exp(-gamma * (iteration - param.stepsize))),
-    }
+    gamma = np.float64(np.float32(param.gamma))
     with np.errstate(all="ignore"):
-        return float(param.base_lr * policies[param.lr_policy]())  # type: ignore[no-untyped-call]
+        return float(param.base_lr * POLICIES[param.lr_policy](param, gamma, iteration, step))

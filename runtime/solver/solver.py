@@ -3,7 +3,6 @@
 import copy
 import logging
 import math
-import secrets
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -14,13 +13,16 @@ from typing import Any, ClassVar
 from protolint.analysis import Analysis
 from protolint.errors import ProtolintError
 from protolint.graph.weights import WeightMatch
+from protolint.schema.message import Message
 
 from ..checking import analyze_for_running, refuse_errors
 from ..data.paths import locate
+from ..fork_fields import refuse_fork_fields, unsupported
 from ..net import Net
+from ..process import next_seed
 from ..weights import FilePath, load_weights
 from .group import Group
-from .rates import advance_step, learning_rate
+from .rates import POLICIES, advance_step, learning_rate
 from .rules import RULES
 from .scores import Scores, average_scores, output_values, score_lines
 from .snapshots import Snapshots, weights_for
@@ -76,6 +78,7 @@ class Solver:
         setup = analysis.solver
         assert setup is not None
         assert setup.train is not None
+        _require_known_methods(setup.message)
         self.param: Any = copy.copy(setup.message)  # A copy, as `base_lr` may be assigned to.
         self.iter = 0
         self.observers: list[Observer] = []
@@ -93,7 +96,7 @@ class Solver:
         if self.param.random_seed >= 0:
             net_options["seed"] = self.param.random_seed
         elif group.size > 1:
-            net_options["seed"] = group.from_first(secrets.randbits(32))
+            net_options["seed"] = group.from_first(next_seed())
         self.net = Net(setup.train, rank=group.rank, ranks=group.size, **net_options)
         graphs = filter(None, setup.tests if group.rank == 0 else ())
         self.test_nets = [Net(graph, **net_options) for graph in graphs]
@@ -188,13 +191,12 @@ class Solver:
 
     def restore(self, state_file: FilePath) -> None:
         """Go on from a snapshot, ours or Caffe's."""
-        path, param, history = Path(state_file), self.param, self._updater.history
-        state = read_state(path, self._updater.rule, history)
+        path, param = Path(state_file), self.param
+        state = read_state(path, self._updater.rule, self._updater.history)
         self.restored = weights = weights_for(path, state.weights_file)
         log.info("Restoring previous solver status from %s, with the weights %s", path, weights)
         self.loaded = load_weights(self.net, weights)
-        for array, stored in zip(history, state.history, strict=True):
-            array[...] = stored
+        self._updater.set_history(state.history)
         self.iter, self._rate_step = state.iteration, state.rate_step
         self.net.seek(self.iter * param.iter_size)
         for net, batches in zip(self.test_nets, param.test_iter, strict=False):
@@ -287,6 +289,15 @@ class Solver:
             if any(layer.params and layer.node.name not in trained for layer in net.layers):
                 load_weights(net, *paths, must_match=False)
         return load_weights(self.net, *paths)
+
+
+def _require_known_methods(param: Message) -> None:
+    """`check` lets a fork's solver pass."""
+    refuse_fork_fields(param)
+    known = {"type": RULES, "lr_policy": POLICIES, "regularization_type": ("L1", "L2")}
+    for field, values in known.items():
+        if (value := getattr(param, field)) not in values:
+            raise unsupported(param, field, f'`{field}: "{value}"`')
 
 
 class SGDSolver(Solver):

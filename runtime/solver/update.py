@@ -1,6 +1,7 @@
 """From summed gradients to new weights: clip, average, decay, then the solver's rule."""
 
 import logging
+from collections.abc import Sequence
 from math import sqrt
 from typing import Any
 
@@ -34,6 +35,12 @@ class Updater:
         self.history = [
             np.zeros(blob.shape, np.float32) for _ in rule.squares for blob in net.learnable_params
         ]
+        self._moving = self._find_moving()
+
+    def set_history(self, arrays: Sequence[Array]) -> None:
+        for array, values in zip(self.history, arrays, strict=True):
+            array[...] = values
+        self._moving = self._find_moving()
 
     def apply(self, iteration: int, rate: float) -> None:
         """Leaves the step that was taken in each `diff`, as Caffe does."""
@@ -54,7 +61,19 @@ class Updater:
             rule.apply(gradient, history, rate * blob.lr_mult, spare)
             weights -= gradient
 
-        self._net.update(update)
+        self._net.update(update, self._moving)
+
+    def _find_moving(self) -> list[int]:
+        """A frozen parameter is skipped, unless it has momentum left or history to keep."""
+        blobs = self._net.learnable_params
+        tracks_decay = any(self.rule.squares) and self._param.weight_decay
+        return [
+            index
+            for index, blob in enumerate(blobs)
+            if blob.learns
+            or (tracks_decay and blob.decay_mult)
+            or any(array.any() for array in self.history[index :: len(blobs)])
+        ]
 
     def _clipping(self) -> float:
         limit: float = self._param.clip_gradients

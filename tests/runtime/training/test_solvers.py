@@ -177,6 +177,20 @@ def test_a_solver_class_overrides_the_files_type():
     assert_close(abs(solver.net.params["fc_a"][1].data), [0.05] * 3)
 
 
+@pytest.mark.parametrize(
+    ("fields", "transform", "name"),
+    [
+        (PLAIN + "warmup_iter: 5", "", "`warmup_iter`"),
+        (PLAIN.replace("fixed", "plateau"), "", '`lr_policy: "plateau"`'),
+        (PLAIN + "warmup_iter: 0", "multi_scale: true", "`multi_scale`"),
+    ],
+)
+def test_what_a_fork_adds_is_refused_by_name(fields, transform, name):
+    net = training_net(source=samples.lmdb_net(transform=transform))
+    with pytest.raises(ProtolintError, match=f"{name} belongs to a fork"):
+        caffe.get_solver(write_solver(fields, net))
+
+
 def test_a_solver_with_errors_is_refused():
     with pytest.raises(ProtolintError, match=r"solver\.prototxt:2:\d+: error"):
         caffe.get_solver(write_solver(PLAIN.replace("fixed", "fxed")))
