@@ -1,4 +1,4 @@
-"""pycaffe's `io`. Images here are (height, width, channels) floats in RGB, unlike a data layer's."""
+"""pycaffe's `io`. Images are (height, width, channels) floats in RGB, unlike a data layer's."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence

@@ -20,7 +20,7 @@ from .base import Array, Context, Diffs, Param, Shape
 
 
 class LayerBlob(Dimensions):
-    """A bottom or top as a Python layer sees it. As in Caffe, it keeps its values unless it grows."""
+    """A bottom or top as a Python layer sees it. It keeps its values unless it grows."""
 
     def __init__(self) -> None:
         self.shape = ()

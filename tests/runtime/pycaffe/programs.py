@@ -8,6 +8,7 @@ Each takes the `caffe` module and returns text or numbers. They must stay valid 
 import json
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +71,7 @@ def preprocessed(caffe):
     return np.concatenate([ready.ravel(), transformer.deprocess("data", ready).ravel()])
 
 
-def classified(caffe):
+def classifier(caffe):
     with tempfile.TemporaryDirectory() as folder:
         model, weights = str(Path(folder, "net.prototxt")), str(Path(folder, "net.caffemodel"))
         Path(model).write_text(
@@ -81,11 +82,14 @@ def classified(caffe):
         net = caffe.Net(model, caffe.TEST)
         net.params["fc"][0].data[...] = image(2, 48, 1)[..., 0]
         net.save(weights)
-        classifier = caffe.Classifier(
+        return caffe.Classifier(
             model, weights, (6, 7), np.array([1, 2, 3]), raw_scale=4, channel_swap=(2, 1, 0)
         )
-    images = [image(6, 7, 3), image(5, 5, 3)]
-    return [classifier.predict(images), classifier.predict(images, oversample=False)]
+
+
+def classified(caffe):
+    """Without oversampling, which fails in Caffe 1.0 on Python 3."""
+    return classifier(caffe).predict([image(6, 7, 3), image(5, 5, 3)], oversample=False)
 
 
 PROGRAMS = [named_net, anonymous_net, messages, enlarged, crops, preprocessed, classified]
@@ -94,5 +98,7 @@ if __name__ == "__main__":
     os.environ["GLOG_minloglevel"] = "2"  # noqa: SIM112
     import caffe
 
+    # Master asks for this border; 1.0 takes whatever scikit-image defaults to.
+    caffe.io.resize = partial(caffe.io.resize, mode="constant")
     results = {program.__name__: program(caffe) for program in PROGRAMS}
     RECORDING.write_text(json.dumps(results, default=lambda a: a.astype(float).round(6).tolist()))

@@ -9,7 +9,7 @@ import pytest
 
 import protolint.runtime as caffe
 from protolint.runtime.proto import caffe_pb2
-from tests.runtime.pycaffe.programs import PROGRAMS, RECORDING
+from tests.runtime.pycaffe.programs import PROGRAMS, RECORDING, classifier, image
 
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.__name__)
@@ -19,6 +19,13 @@ def test_a_program_gives_what_it_gives_in_pycaffe(program):
         assert result.replace(".0\n", "\n") == expected.replace(".0\n", "\n")
     else:
         np.testing.assert_allclose(result, expected, atol=1e-4)
+
+
+def test_oversampling_averages_the_scores_of_ten_crops():
+    net, picture = classifier(caffe), image(6, 7, 3)
+    inputs = [net.transformer.preprocess("data", c) for c in caffe.io.oversample([picture], (4, 4))]
+    expected = np.mean([net.params["fc"][0].data @ crop.ravel() for crop in inputs], axis=0)
+    np.testing.assert_allclose(net.predict([picture]), [expected], atol=1e-4)
 
 
 def test_a_net_spec_may_be_deeper_than_the_call_stack():
