@@ -146,7 +146,9 @@ class _Place:
         for name, field in message.fields.items():
             if name in written and not field.repeated:
                 continue
-            if spec and name.endswith("_param"):
+            if name in LAYER_FIELDS and message.name == "NetParameter":  # They cannot be mixed.
+                is_offered = (name == "layers") == ("layers" in written)
+            elif spec and name.endswith("_param"):
                 is_offered = name in spec.blocks
             else:
                 is_offered = self._is_in_use(field.fork)

@@ -23,12 +23,23 @@ def layer_facts(layer: Layer, fields: Fields) -> list[str]:
 
 
 def blob_facts(blob: Blob, fields: Fields) -> list[str]:
+    """The arithmetic is that of the layer that made it, before any that changed it in place."""
     lines = [f"blob {_named_shape(blob)}"]
-    if producer := blob.producer:
-        lines.append(f"written by {producer.title}{', in place' if producer.in_place else ''}")
-        lines += _computation(producer, fields.get(blob), is_first_top=producer.tops[0] is blob)
+    origin, changes = blob, []
+    while (writer := origin.producer) and (earlier := _before(origin, writer)):
+        changes.append(f"then, in place, by {writer.title}")
+        origin = earlier
+    if writer:
+        lines += [f"written by {writer.title}", *_few(changes[::-1])]
+        lines += _computation(writer, fields.get(blob), is_first_top=writer.tops[0] is origin)
     lines += _few([f"read by {reader.title}" for reader in dict.fromkeys(blob.readers)])
     return list(map(printable, lines))
+
+
+def _before(blob: Blob, writer: Layer) -> Blob | None:
+    """The earlier value of a blob that was written in place."""
+    namesakes = (bottom for bottom in writer.bottoms if bottom.name == blob.name)
+    return next((bottom for bottom in namesakes if bottom.shape == blob.shape), None)
 
 
 def _computation(

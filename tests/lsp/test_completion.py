@@ -21,7 +21,8 @@ def accept(text, label, snippets=True):
 @pytest.mark.parametrize(
     ("text", "present", "absent"),
     [
-        ("‸", ["layer", "base_lr", "Convolution"], ["top"]),
+        ("‸", ["layer", "base_lr", "Convolution"], ["top", "layers"]),
+        ("layers { }\n‸", ["layers"], ["layer", "Convolution"]),
         ("base_lr: 0.1\nmax‸", ["max_iter"], ["base_lr", "layer", "Convolution"]),
         ('layer { type: "Pooling" top: "a" ‸ }', ["pooling_param", "top"], ["type", "lrn_param"]),
         ("layer {\n  convolution_param {\n    ker‸", ["kernel_size"], ["top", "layer"]),

@@ -77,7 +77,8 @@ def test_hover_on_a_layer_or_its_top(place):
 
 def test_hover_on_a_bottom_names_the_in_place_layer_before_it():
     text = hovered(marked(NET, '"conv1"\n  top: "pool1"', '"co‸nv1"\n  top: "pool1"'))
-    assert "written by ReLU layer `relu1`, in place" in text
+    assert "written by Convolution layer `conv1`\nthen, in place, by ReLU layer `relu1`" in text
+    assert "28 - 5 + 1 = 24" in text
 
 
 def test_hover_tells_phases_apart():
