@@ -38,7 +38,7 @@ def drift_findings(graphs: Sequence[Graph], against: str, options: Options) -> I
     for layer, trained in pairing.pairs.items():
         if layer.params and layer.name != trained.name:
             yield _renamed(layer, trained)
-        for finding in _changes(layer, trained):
+        for finding in changed_settings(layer, trained):
             changed = True
             yield finding._replace(severity=Severity.ERROR) if layer in unfit else finding
     for blob, trained_blob in pairing.resized.items():
@@ -80,7 +80,7 @@ def _weights_differ(layer: Layer, trained: Layer) -> bool:
     )
 
 
-def _changes(layer: Layer, trained: Layer) -> Iterator[Finding]:
+def changed_settings(layer: Layer, trained: Layer) -> Iterator[Finding]:
     def change(ours: str, theirs: str, *path: str) -> Finding:
         return Finding(
             f"{layer.title} has {ours}, but was trained with {theirs}",

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from protolint.files import find_input
 from protolint.findings import Finding, Label, Severity
 from protolint.graph.model import Graph, Layer
-from protolint.layers.data import ImageData, ImageSource
+from protolint.layers.data import Data, ImageData, ImageSource
 from protolint.layers.loss import Comparison
 from protolint.lists import ImageEntry, ListError, image_entries
 from protolint.rules.base import graph_rule, once_each, rule
-from protolint.rules.fixes import set_nested, unsafe
+from protolint.rules.fixes import set_field, set_nested, unsafe
 from protolint.rules.losses import class_count
 from protolint.rules.queries import is_tested, is_trained, layers_of, train_test_pairs
 from protolint.schema.message import Message
@@ -45,8 +45,8 @@ def preprocessing_differs(analysis: "Analysis") -> Iterator[Finding]:
 
 
 def _differences(train: Graph, test: Graph) -> Iterator[Finding]:
-    sources = {layer.tops[0].name: layer for layer in train.layers if _transforms(layer)}
-    for tested in filter(_transforms, test.layers):
+    sources = {layer.tops[0].name: layer for layer in _transforming(train)}
+    for tested in _transforming(test):
         trained = sources.get(tested.tops[0].name)
         if trained is None:
             continue
@@ -62,11 +62,9 @@ def _differences(train: Graph, test: Graph) -> Iterator[Finding]:
             yield finding._replace(severity=Severity.NOTE if may_agree else None)
 
 
-def _transforms(layer: Layer) -> bool:
-    """MemoryData is often given arrays that the caller has prepared."""
-    if layer.bottoms or not layer.tops or layer.spec is None or layer.type == "MemoryData":
-        return False
-    return "transform_param" in layer.spec.blocks
+def _transforming(graph: Graph) -> list[Layer]:
+    """MemoryData is left out: it is often given arrays that the caller has prepared."""
+    return [layer for layer, _ in layers_of(graph, ImageSource) if layer.type != "MemoryData"]
 
 
 def _difference(trained: Layer, tested: Layer, field: str, there: str, here: str) -> Finding:
@@ -109,7 +107,9 @@ def suspicious_transform(graph: Graph, analysis: "Analysis") -> Iterator[Finding
         data_param { source: "train_lmdb" backend: LMDB batch_size: 64 } }
     ```
     """
-    for layer, spec in layers_of(graph, ImageSource):
+    sources = layers_of(graph, ImageSource)
+    is_test = bool(sources) and is_tested(graph, analysis)
+    for layer, spec in sources:
         transform, written = spec.transform, layer.message.transform_param
         means = transform.mean_values
         if transform.scale == 0:
@@ -128,7 +128,7 @@ def suspicious_transform(graph: Graph, analysis: "Analysis") -> Iterator[Finding
                 written.where("mean_value"),
                 help=f"give it in pixel units: `mean_value: {means[0] / transform.scale:.0f}`",
             )
-        if transform.mirror and is_tested(graph, analysis):
+        if transform.mirror and is_test:
             yield Finding(
                 f"{layer.title} mirrors test images at random, so results vary from run to run",
                 written.where("mirror"),
@@ -146,7 +146,7 @@ def misaligned_labels(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
     must not be shuffled, mirrored or cropped at random.
 
     ```diff
-      layer { name: "in" type: "Data" data_param { source: "train_lmdb" batch_size: 64 }
+      layer { name: "in" type: "Data" data_param { source: "train_db" batch_size: 64 }
     -   top: "label" top: "data" }
     +   top: "data" top: "label" }
     ```
@@ -165,8 +165,8 @@ def misaligned_labels(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
     if len(sources) < 2 or not is_trained(graph, analysis):
         return
     targets = {layer.bottoms[1] for layer, _ in layers_of(graph, Comparison)}
+    images = next((each for each, _ in sources if each.tops[0] not in targets), None)
     for maps, _ in sources:
-        images = next((each for each, _ in sources if each.tops[0] not in targets), None)
         if images is None or maps.tops[0] not in targets:
             continue
         if any(not isinstance(reader.spec, Comparison) for reader in maps.tops[0].readers):
@@ -243,6 +243,32 @@ def label_out_of_range(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
                     ),
                 )
                 break
+
+
+@graph_rule("W805", "wrong-backend", Severity.WARNING)
+def wrong_backend(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+    """A Data layer's `source` is named like an LMDB, but is opened as a LevelDB.
+
+    The default `backend` is LEVELDB, and Caffe aborts when it cannot open the source as that.
+    Only the name is looked at.
+
+    ```diff
+      layer { name: "in" type: "Data" top: "data" top: "label"
+    -   data_param { source: "train_lmdb" batch_size: 64 } }
+    +   data_param { source: "train_lmdb" batch_size: 64 backend: LMDB } }
+    ```
+    """
+    for layer, spec in layers_of(graph, Data):
+        name = spec.source.rstrip("/").rpartition("/")[2].upper()
+        if "LMDB" in name and spec.backend == "LEVELDB":
+            block = layer.message.data_param
+            yield Finding(
+                f"{layer.title} opens {quoted(spec.source)} as a LevelDB"
+                f"{'' if 'backend' in block else ', the default `backend`'}",
+                block.where("backend" if "backend" in block else "source"),
+                help="set `backend: LMDB`",
+                fix=unsafe("Set `backend: LMDB`", [set_field(block, "backend", "LMDB")]),
+            )
 
 
 def _first_use_of_labels(name: str, named_in: str) -> dict[int, ImageEntry]:

@@ -9,6 +9,7 @@ from protolint.graph.model import Graph, Layer, Param
 from protolint.graph.stalls import Stall, constant_of, find_stalls, weight_of
 from protolint.layers.convolution import Convolution
 from protolint.layers.dims import count
+from protolint.layers.loss import Comparison
 from protolint.rules.base import graph_rule
 from protolint.rules.fixes import set_field, set_nested, unsafe
 from protolint.rules.queries import (
@@ -65,9 +66,10 @@ def zero_weights(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
       ...
     ```
     """
-    if not is_trained(graph, analysis) or all(
-        constant_of(weight) != 0 for weight in _weights(graph)
-    ):
+    if not is_trained(graph, analysis):
+        return
+    zeros = (weight for weight in _weights(graph) if constant_of(weight) == 0)
+    if all(weight.lr_mult and _feeds_only_losses(weight.layer) for weight in zeros):
         return
     stalls = find_stalls(graph, supplied_layers(graph, analysis))
     severity = unless_loaded(analysis, fatal=stalls.is_blind)
@@ -272,6 +274,10 @@ def _next_layers(layer: Layer, most: int = 8) -> Iterator[Layer]:
             return
         layer = layer.tops[0].readers[0]
         yield layer
+
+
+def _feeds_only_losses(layer: Layer) -> bool:
+    return all(isinstance(each.spec, Comparison) for top in layer.tops for each in top.readers)
 
 
 def _is_hidden(layer: Layer) -> bool:

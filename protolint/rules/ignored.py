@@ -1,20 +1,21 @@
-"""Text that parses, and that Caffe then never reads or reads in another sense."""
+"""Text that parses, and that Caffe then never reads."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import TYPE_CHECKING
 
 from protolint.findings import Finding, Severity
-from protolint.graph.model import Graph, Layer
+from protolint.graph.model import Layer
 from protolint.layers import all_specs
-from protolint.rules.base import graph_rule
-from protolint.rules.fixes import remove_field, unsafe, whole
+from protolint.rules.base import rule
+from protolint.rules.fixes import remove_field, unsafe
+from protolint.rules.queries import distinct_layers
 from protolint.schema.message import Message
-from protolint.wording import listed, quoted
+from protolint.wording import listed
 
 if TYPE_CHECKING:
     from protolint.analysis import Analysis
 
-_COMMON_FIELDS = frozenset({"name", "type", "bottom", "top", "param", "include"})
 _LEFT_FROM_TRAINING = {("Softmax", "loss_param"), ("Sigmoid", "loss_param")}
 _MOVED_TO_TRANSFORM = ("scale", "mean_file", "crop_size", "mirror")
 _OLD_DATA_BLOCKS = {
@@ -22,10 +23,11 @@ _OLD_DATA_BLOCKS = {
     "ImageData": "image_data_param",
     "WindowData": "window_data_param",
 }
+_FIELD_CHECKED = {*_OLD_DATA_BLOCKS, "Eltwise", "LRN", "Scale", "Pooling", "SoftmaxWithLoss"}
 
 
-@graph_rule("W601", "ignored-block", Severity.WARNING)
-def ignored_block(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+@rule("W601", "ignored-block", Severity.WARNING)
+def ignored_block(analysis: "Analysis") -> Iterator[Finding]:
     """A layer has the parameter block of another layer type.
 
     Any block parses in any layer, and Caffe ignores those that the type does not read. A
@@ -38,12 +40,12 @@ def ignored_block(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
     +   type: "ReLU" }
     ```
     """
-    for layer in graph.layers:
+    for layer in distinct_layers(analysis):
         spec, message = layer.spec, layer.message
-        if spec is None or spec.fork:
+        if spec is None or spec.fork or _usual_fields(spec.blocks).issuperset(message.__dict__):
             continue
         for name in vars(message):
-            if name in _COMMON_FIELDS or name in spec.blocks or not name.endswith("_param"):
+            if name in spec.blocks or not name.endswith("_param"):
                 continue
             block = getattr(message, name)
             if not isinstance(block, Message) or message.descriptor.fields[name].fork:
@@ -61,8 +63,8 @@ def ignored_block(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
             )
 
 
-@graph_rule("W602", "ignored-field", Severity.WARNING)
-def ignored_field(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+@rule("W602", "ignored-field", Severity.WARNING)
+def ignored_field(analysis: "Analysis") -> Iterator[Finding]:
     """A field has no effect where it stands.
 
     | Field | Ignored |
@@ -82,14 +84,11 @@ def ignored_field(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
     +   transform_param { scale: 0.00390625 } }
     ```
     """
-    for layer in graph.layers:
-        if layer.type in _FIELD_CHECKED and layer.spec:
+    for layer in distinct_layers(analysis):
+        if layer.type in _FIELD_CHECKED and layer.spec and not layer.spec.fork:
             for block, field, help in _ignored_fields(layer):
                 span = layer.message.where(block, field)
                 yield Finding(f"{layer.title} ignores `{field}` in `{block}`", span, help=help)
-
-
-_FIELD_CHECKED = {*_OLD_DATA_BLOCKS, "Eltwise", "LRN", "Scale", "Pooling", "SoftmaxWithLoss"}
 
 
 def _ignored_fields(layer: Layer) -> Iterator[tuple[str, str, str]]:
@@ -127,103 +126,9 @@ def _ignored_fields(layer: Layer) -> Iterator[tuple[str, str, str]]:
             yield name, "rand_skip", "remove it; only ImageData still skips"
 
 
-@graph_rule("W603", "phase-without-include", Severity.WARNING)
-def phase_without_include(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
-    """A layer has a bare `phase`, which does not limit it to that phase.
-
-    The layer runs in both phases, and behaves as in the one that it names: a Dropout with
-    `phase: TRAIN` drops values during tests too. To leave a layer out, use `include`. This is a
-    note where the layer behaves the same in both phases, and in a deploy net.
-
-    ```diff
-      ...
-      layer { name: "drop" type: "Dropout" bottom: "data" top: "data"
-    -   phase: TEST }
-    +   include { phase: TRAIN } }
-      ...
-    ```
-    """
-    for layer in graph.layers:
-        message = layer.message
-        if "phase" not in vars(message) or message.include or message.exclude or not layer.spec:
-            continue
-        matters = layer.type == "Dropout" or "transform_param" in layer.spec.blocks
-        other = "TEST" if message.phase == "TRAIN" else "TRAIN"
-        is_run = any(each.state.phase == other for each in analysis.graphs)
-        is_trainable = any(each.state.phase == "TRAIN" for each in analysis.graphs)
-        rule = f"include {{ phase: {message.phase} }}"
-        yield Finding(
-            f"`phase: {message.phase}` does not keep {layer.title} out of the {other} phase;"
-            f" it makes it behave as in {message.phase} there too",
-            message.where("phase"),
-            help=f"to limit the layer to one phase, write `{rule}`",
-            severity=None if matters and is_run and is_trainable else Severity.NOTE,
-        )
-
-
-@graph_rule("W604", "state-overrides-phase", Severity.WARNING)
-def state_overrides_phase(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
-    """A `state` block fixes the phase of a net that is written for both.
-
-    Under a solver, the net's own `state` wins over TRAIN and TEST, and the solver's `train_state`
-    and `test_state` win over that. Training can end up on the test data, with Dropout off.
-
-    ```diff
-    - state { phase: TEST }
-      ...
-      layer { name: "drop" type: "Dropout" bottom: "data" top: "data" include { phase: TRAIN } }
-      ...
-    ```
-    """
-    net, solver = graph.net, analysis.solver
-    if solver:
-        wanted = "TRAIN" if graph is solver.train else "TEST"
-        if graph.state.phase == wanted:
-            return
-        states = [solver.message.train_state] if wanted == "TRAIN" else solver.message.test_state
-        state = next((s for s in states if "phase" in s and s.phase != wanted), net.state)
-    else:
-        state = net.state
-        if "phase" not in state:
-            return
-        wanted = "TRAIN" if state.phase == "TEST" else "TEST"
-        rules = (rule for layer in net.layer for rule in layer.include)
-        if not any("phase" in rule and rule.phase == wanted for rule in rules):
-            return
-    work = "training" if wanted == "TRAIN" else "testing"
-    is_alone = state is net.state and len(vars(state)) == 1
-    edit = remove_field(net, "state") if is_alone else remove_field(state, "phase")
-    yield Finding(
-        f"this `phase` overrides the solver's, so {work} uses the {state.phase} layers",
-        state.where("phase"),
-        help="remove `phase`; the solver sets it",
-        fix=unsafe("Remove the phase", [edit]),
-    )
-
-
-@graph_rule("W605", "unreachable-layer", Severity.WARNING)
-def unreachable_layer(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
-    """A layer's `include` rule can hold in no state.
-
-    All the conditions of one rule must hold together. For alternatives, write several rules.
-
-    ```diff
-      ...
-      layer { name: "relu" type: "ReLU" bottom: "data" top: "data"
-    -   include { min_level: 2 max_level: 1 } }
-    +   include { min_level: 2 } include { max_level: 1 } }
-    ```
-    """
-    for layer in graph.net.layer:
-        for rule in layer.include:
-            if both := [stage for stage in rule.stage if stage in rule.not_stage]:
-                fault = f"asks for the stage {quoted(both[0])} and for its absence"
-            elif "min_level" in rule and "max_level" in rule and rule.min_level > rule.max_level:
-                fault = "has a `min_level` above its `max_level`"
-            else:
-                continue
-            message = f"an `include` rule of layer {quoted(layer.name)} never holds: it {fault}"
-            yield Finding(message, whole(rule), help="write one `include` for each alternative")
+@cache
+def _usual_fields(blocks: tuple[str, ...]) -> frozenset[str]:
+    return frozenset({"name", "type", "bottom", "top", "param", "include", *blocks})
 
 
 def _changes_a_default(block: Message) -> bool:

@@ -101,10 +101,11 @@ def in_place_corrupts_gradient(graph: Graph, analysis: "Analysis") -> Iterator[F
 
 
 def _in_place_index(layer: Layer) -> int | None:
-    for index, top in enumerate(layer.tops[: len(layer.bottoms)]):
-        if top.name == layer.bottoms[index].name:
-            return index
-    return None
+    tops, bottoms = layer.tops, layer.bottoms
+    if len(tops) == 1:  # Nearly every layer, and asked often.
+        return 0 if bottoms and tops[0].name == bottoms[0].name else None
+    pairs = enumerate(zip(tops, bottoms, strict=False))
+    return next((index for index, (top, bottom) in pairs if top.name == bottom.name), None)
 
 
 def _in_place_tops(graph: Graph, effect: InPlace) -> Iterator[tuple[Layer, int]]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from protolint.findings import Finding, Fix, Label, Severity
 from protolint.graph.model import Blob, Graph, Layer
 from protolint.layers.activation import Dropout, ReLU, Softmax
+from protolint.layers.base import Spec
 from protolint.layers.loss import Accuracy, Comparison, Loss, SoftmaxWithLoss
 from protolint.rules.base import graph_rule
 from protolint.rules.fixes import rename, set_nested, unsafe
@@ -146,11 +147,11 @@ def constant_result(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
       layer { name: "loss" type: "SoftmaxWithLoss" bottom: "fc" bottom: "label" top: "loss" }
     ```
     """
-    for layer in graph.layers:
-        spec = layer.spec
-        if not isinstance(spec, Comparison | Softmax) or layer.bottoms[0].producer is None:
-            continue
+    judges: list[tuple[Layer, Spec]] = [*layers_of(graph, Comparison), *layers_of(graph, Softmax)]
+    for layer, spec in judges:
         scores = layer.bottoms[0]
+        if scores.producer is None:
+            continue
         classes = class_count(layer)
         if scores in layer.bottoms[1:2]:
             yield Finding(

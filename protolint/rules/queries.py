@@ -1,7 +1,9 @@
 """Questions that several families of rules ask about a graph."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeVar
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from protolint.findings import Label, Severity
 from protolint.graph.model import Blob, Graph, Layer
@@ -15,11 +17,25 @@ if TYPE_CHECKING:
 SpecType = TypeVar("SpecType", bound=Spec)
 
 _MOST_LABELS = 3
+_MOST_VIEWS = 8
+# Most rules look at a few layer types, so one pass over a graph serves them all.
+_BY_CLASS: WeakKeyDictionary[Graph, dict[type, list[tuple[Layer, Any]]]] = WeakKeyDictionary()
 
 
 def layers_of(graph: Graph, kind: type[SpecType]) -> list[tuple[Layer, SpecType]]:
-    """The sound layers of a kind, each with its spec."""
-    return [(layer, layer.spec) for layer in graph.layers if isinstance(layer.spec, kind)]
+    """The sound layers of a kind, each with its spec; those of one class in the net's order."""
+    if graph not in _BY_CLASS:
+        _BY_CLASS[graph] = by_class = defaultdict(list)
+        for layer in graph.layers:
+            by_class[type(layer.spec)].append((layer, layer.spec))
+    groups = _BY_CLASS[graph].items()
+    return [pair for spec_class, pairs in groups if issubclass(spec_class, kind) for pair in pairs]
+
+
+def distinct_layers(analysis: "Analysis") -> Iterable[Layer]:
+    """One layer for each block of text, for a rule whose verdict is the same in every state."""
+    layers = (layer for graph in reversed(analysis.graphs) for layer in graph.layers)
+    return {layer.message: layer for layer in layers}.values()
 
 
 def is_opaque(layer: Layer) -> bool:
@@ -111,7 +127,9 @@ def when_training(analysis: "Analysis") -> Severity:
 def source_of(blob: Blob) -> Layer | None:
     """The layer that computed a blob's values, looking through those that only rearrange them."""
     layer = blob.producer
-    while layer and layer.spec and (layer.spec.aliases_bottom or layer.type == "Permute"):
+    for _ in range(_MOST_VIEWS):
+        if not (layer and layer.spec and (layer.spec.aliases_bottom or layer.type == "Permute")):
+            break
         layer = layer.bottoms[0].producer
     return layer
 

@@ -7,6 +7,7 @@ from protolint.findings import Finding, Severity
 from protolint.graph.model import Graph, Layer
 from protolint.layers.activation import Clip, Dropout, Power, ReLU
 from protolint.layers.dims import axis_name, count
+from protolint.layers.elementwise import Eltwise
 from protolint.layers.normalization import LRN, BatchNorm
 from protolint.layers.pooling import Pooling
 from protolint.layers.window import Sliding
@@ -236,17 +237,44 @@ def degenerate_activation(graph: Graph, analysis: "Analysis") -> Iterator[Findin
     +   clip_param { min: 0 max: 6 } }
     ```
     """
-    for layer in graph.layers:
-        spec = layer.spec
-        if isinstance(spec, ReLU):
-            if spec.negative_slope != 1:
-                continue
-            field, fault = "negative_slope", "changes nothing; a leaky ReLU has about 0.1"
-        elif isinstance(spec, Clip) and spec.min >= spec.max:
-            field, fault = "min", f"always gives {spec.min:g}; `min` must be below `max`"
-        elif isinstance(spec, Power) and spec.power == 0 and spec.scale:
-            field, fault = "power", "always gives 1; the default `power` is 1"
-        else:
-            continue
-        span = layer.message.where(spec.blocks[0], field)
-        yield Finding(f"with {quoted(span.text)}, {layer.title} {fault}", span)
+    for layer, relu in layers_of(graph, ReLU):
+        if relu.negative_slope == 1:
+            help = "a leaky ReLU has a slope of about 0.1, and a plain one 0"
+            yield _cancelled(layer, ("relu_param", "negative_slope"), "changes nothing", help)
+    for layer, clip in layers_of(graph, Clip):
+        if clip.min >= clip.max:
+            help = "`min` must be below `max`"
+            yield _cancelled(layer, ("clip_param", "min"), f"always gives {clip.min:g}", help)
+    for layer, power in layers_of(graph, Power):
+        if power.power == 0 and power.scale:
+            help = "to scale or shift only, leave `power` at 1"
+            yield _cancelled(layer, ("power_param", "power"), "always gives 1", help)
+
+
+@graph_rule("W508", "repeated-operand", Severity.WARNING)
+def repeated_operand(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+    """An Eltwise takes the sum or the maximum of a blob and itself.
+
+    In a residual block, one of the two was meant to be the branch, or an in-place layer has
+    replaced the shortcut's values. A product, which squares the blob, is not reported.
+
+    ```diff
+      ...
+      layer { name: "branch" type: "TanH" bottom: "data" top: "branch" }
+    - layer { name: "sum" type: "Eltwise" bottom: "data" bottom: "data" top: "sum" }
+    + layer { name: "sum" type: "Eltwise" bottom: "data" bottom: "branch" top: "sum" }
+    ```
+    """
+    for layer, spec in layers_of(graph, Eltwise):
+        is_plain = spec.operation != "PROD" and not layer.message.eltwise_param.coeff
+        if is_plain and len(set(layer.bottoms)) == 1 and layer.bottoms[0].producer:
+            yield Finding(
+                f"every bottom of {layer.title} is {quoted(layer.bottoms[0].name)}",
+                layer.message.where("bottom", 1),
+                help="name the other operand here; to double a blob, use Power with `scale: 2`",
+            )
+
+
+def _cancelled(layer: Layer, at: tuple[str, str], effect: str, help: str) -> Finding:
+    span = layer.message.where(*at)
+    return Finding(f"with {quoted(span.text)}, {layer.title} {effect}", span, help=help)

@@ -36,7 +36,7 @@ def duplicate_layer_name(analysis: "Analysis") -> Iterator[Finding]:
     clashes = [list(_duplicates(graph)) for graph in analysis.graphs]
     if not any(clashes):
         return iter(())
-    fatal = {layer.message for layer, _, _ in _mismatches(analysis)}
+    fatal = {layer.message for layer, _, is_namesake in _mismatches(analysis) if is_namesake}
     return once_each(
         [
             Finding(
@@ -92,9 +92,12 @@ def unshareable_weights(analysis: "Analysis") -> Iterator[Finding]:
     """
     seen = set()
     for source, target, is_namesake in _mismatches(analysis):
-        if source.message in seen:
+        # A layer that is written once differs by its input alone, and the first tells that story.
+        is_written_once = source.span == target.span
+        cause = "input" if is_written_once else source.span
+        if cause in seen:
             continue
-        seen.add(source.message)
+        seen.add(cause)
         if len(source.params) != len(target.params):
             here, there = (counted(len(each.params), "parameter blob") for each in (target, source))
         else:
@@ -104,12 +107,12 @@ def unshareable_weights(analysis: "Analysis") -> Iterator[Finding]:
         if is_namesake:
             yield Finding(
                 f"{source.title} has the same name as an earlier {target.type} layer, so Caffe"
-                f" aborts when it shares weights with the test net: that has {here}, this {there}",
+                f" aborts when it shares weights with the test net: {here} against {there}",
                 source.span,
                 help="give each layer its own `name`",
                 related=(Label(target.span, "the name is first used here"),),
             )
-        elif source.message is target.message or source.span == target.span:
+        elif is_written_once:
             yield _inputs_differ(source, target, f"has {here} in TEST, but {there} in TRAIN")
         else:
             yield Finding(
@@ -216,10 +219,9 @@ def _mismatches(analysis: "Analysis") -> Iterator[tuple[Layer, Layer, bool]]:
             target = targets.get(source.name)
             if target is None or not (source.params or target.params):
                 continue
-            if is_opaque(source) or is_opaque(target):
-                continue
             counts_differ = len(source.params) != len(target.params)
-            if counts_differ or _differing_param(source, target) is not None:
+            differ = counts_differ or _differing_param(source, target) is not None
+            if differ and not (is_opaque(source) or is_opaque(target)):
                 yield source, target, firsts[source.name] is not source
 
 

@@ -19,6 +19,7 @@ SOLVER_TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
 _READ_ONLY_BY = {"momentum2": "Adam", "rms_decay": "RMSProp"}
 _USUAL_MOMENTUM = {"Adam": "0.9", "AdaDelta": "0.95"}
 _LARGEST_DECAY = 0.5
+_MOST_GUESSES = 8
 
 
 @solver_rule("S101", "wrong-net-count", Severity.ERROR)
@@ -109,7 +110,8 @@ def harmful_solver_value(solver: Message, analysis: "Analysis") -> Iterator[Find
     """A solver setting keeps the updates from converging.
 
     `momentum` and `momentum2` must be at least 0 and below 1, and `delta` above 0. `weight_decay`
-    is a small positive number. `clip_gradients: 0` scales every gradient to nothing.
+    is a small positive number, and `base_lr` at most 1. `clip_gradients: 0` scales every gradient
+    to nothing.
 
     ```diff
       net: "net.prototxt"
@@ -129,6 +131,9 @@ def harmful_solver_value(solver: Message, analysis: "Analysis") -> Iterator[Find
     if not 0 <= solver.weight_decay < _LARGEST_DECAY:
         effect = "makes the weights grow" if solver.weight_decay < 0 else "wipes out the weights"
         yield bad_value(solver, "weight_decay", effect, "0.0005")
+    # AdaDelta sets its own step size, and so do some forks.
+    if solver.base_lr > 1 and solver.type != "AdaDelta" and not analysis.document.forks:
+        yield bad_value(solver, "base_lr", "training diverges at such a rate", "0.01")
     if solver.clip_gradients == 0:
         yield Finding(
             "`clip_gradients: 0` scales every gradient to 0, so the net learns nothing",
@@ -266,8 +271,8 @@ def misspelt_stage(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
     rules = (rule for layer in layers for rule in (*layer.include, *layer.exclude))
     known = {stage for rule in rules for stage in (*rule.stage, *rule.not_stage)}
     unused = known.difference(*(state.stage for state in states))
-    for state in states:
-        for index, stage in enumerate(state.stage):
+    for state in states[:_MOST_GUESSES]:
+        for index, stage in enumerate(state.stage[:_MOST_GUESSES]):
             if stage not in known and (meant := closest(stage, unused)):
                 yield Finding(
                     f"no layer mentions the stage {quoted(stage)}",

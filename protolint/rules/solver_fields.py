@@ -1,5 +1,6 @@
 """What the solver rules have in common."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -11,16 +12,19 @@ from protolint.wording import closest, listed, quoted, squashed
 if TYPE_CHECKING:
     from protolint.analysis import Analysis
 
+_MOST_FINDINGS = 50  # With more, anything may be hiding.
+
 
 def lacks(solver: Message, analysis: "Analysis", *fields: str) -> bool:
     """None of the fields is written, nor can one be hiding behind another finding."""
     if any(field in solver for field in fields):
         return False
-    reported = (found for found in analysis.document.findings if found.span.source is solver.origin)
-    lines = [solver.origin.line_span(found.span.line).text[:200] for found in reported]
-    words = {word for line in lines for word in line.replace(":", " ").replace("=", " ").split()}
-    hints = " ".join(found.help or "" for found in analysis.document.findings)
-    return not any(f"`{field}`" in hints or closest(field, words) for field in fields if words)
+    reported = analysis.document.findings
+    if not reported or len(reported) > _MOST_FINDINGS:
+        return not reported
+    lines = (solver.origin.line_span(found.span.line) for found in reported)
+    words = {word for line in lines for word in re.findall(r"\w+", line.text[:1000])}
+    return not any(closest(field, words) for field in fields)
 
 
 def heading(solver: Message) -> Span:

@@ -17,6 +17,8 @@ from protolint.wording import counted, quoted
 if TYPE_CHECKING:
     from protolint.analysis import Analysis
 
+_SWITCHED_OFF = 10  # Times `max_iter`.
+
 
 @solver_rule("S301", "invalid-test-setup", Severity.ERROR)
 def invalid_test_setup(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
@@ -77,7 +79,8 @@ def never_tested(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
     """The solver has test settings, but never tests what it has learned.
 
     Without `test_iter` no test net is built, and `test_iter: 0` runs no batch. A `test_interval`
-    beyond `max_iter` is the usual way to switch tests off, and gets a note.
+    beyond `max_iter` tests only the untrained net; one far beyond it is the usual way to switch
+    tests off, and gets a note.
 
     ```diff
       net: "net.prototxt"
@@ -97,7 +100,8 @@ def never_tested(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
                 f"`test_interval` {interval:,} is beyond `max_iter` {solver.max_iter:,},"
                 " so the trained net is never tested",
                 solver.where("test_interval"),
-                severity=Severity.NOTE,
+                help="lower `test_interval`, or remove the test settings",
+                severity=Severity.NOTE if interval > _SWITCHED_OFF * solver.max_iter else None,
             )
     elif lacks(solver, analysis, "test_iter", "test_net", "test_net_param", "test_state"):
         yield Finding(

@@ -25,6 +25,7 @@ _STEPS_IN_A_CHAIN = frozenset(
     {"ReLU", "PReLU", "ELU", "Swish", "Dropout", "BatchNorm", "Scale", "Bias", "LRN"}
 )
 _STEPS_IN_TRAINING = _STEPS_IN_A_CHAIN | {"Sigmoid", "TanH", "Pooling", "Eltwise", "Concat", "MVN"}
+_MOST_READERS = 16  # Of one blob, to search for the one that goes around a layer.
 
 
 @graph_rule("W401", "no-loss", Severity.WARNING)
@@ -97,9 +98,11 @@ def nothing_learns(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
     """
     if graph.net.force_backward and not analysis.solver:  # It is there for its input's gradient.
         return
+    if not is_trained(graph, analysis):
+        return
     if any(layer.needs_backward and learns(layer) for layer in graph.layers):
         return
-    if not (is_trained(graph, analysis) and _may_have_loss(graph) and is_as_wired(graph, analysis)):
+    if not (_may_have_loss(graph) and is_as_wired(graph, analysis)):
         return
     weighted = [layer for layer in graph.layers if any(p.slot.learned for p in layer.params)]
     if not weighted or any(is_opaque(layer) and layer.bottoms for layer in graph.layers):
@@ -143,10 +146,10 @@ def dead_branch(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
       layer { name: "loss" type: "SoftmaxWithLoss" bottom: "fc2" bottom: "label" top: "loss" }
     ```
     """
-    suspects = {layer for layer in graph.layers if not layer.needs_backward and learns(layer)}
-    if not (suspects and is_trained(graph, analysis) and _may_have_loss(graph)):
+    if not is_trained(graph, analysis):
         return
-    if not is_as_wired(graph, analysis):
+    suspects = {layer for layer in graph.layers if not layer.needs_backward and learns(layer)}
+    if not (suspects and _may_have_loss(graph) and is_as_wired(graph, analysis)):
         return
     trained = {p.owner or p for layer in graph.layers if layer.needs_backward for p in layer.params}
     # Blobs that lead to a loss, to a deliberate end, or to a layer that is reported.
@@ -234,12 +237,12 @@ def impossible_gradient(graph: Graph, analysis: "Analysis") -> Iterator[Finding]
     +   bottom: "fc" bottom: "label" }
     ```
     """
-    for layer in graph.layers:
+    for layer in graph.layers if is_trained(graph, analysis) else ():
         if not (layer.spec and layer.spec.no_gradient and layer.needs_backward):
             continue
         flags = layer.propagate_down
         index = next((i for i in layer.spec.no_gradient if i < len(flags) and flags[i]), None)
-        if index is None or layer.tops[0].broken or not is_trained(graph, analysis):
+        if index is None or layer.tops[0].broken:
             continue
         blob = layer.bottoms[index]
         help = "add `propagate_down`, once for each bottom, with `false` for this one"
@@ -250,33 +253,6 @@ def impossible_gradient(graph: Graph, analysis: "Analysis") -> Iterator[Finding]
             layer.message.where("bottom", index),
             help=help,
         )
-
-
-@graph_rule("W406", "negative-multiplier", Severity.WARNING)
-def negative_multiplier(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
-    """A parameter has a negative `lr_mult` or `decay_mult`.
-
-    The first makes it climb the loss, and the second makes it grow without bound. To freeze a
-    parameter, use 0.
-
-    ```diff
-      ...
-      layer { name: "fc" type: "InnerProduct" bottom: "data" top: "fc"
-    -   param { lr_mult: -1 }
-    +   param { lr_mult: 0 }
-        inner_product_param { num_output: 16 weight_filler { type: "xavier" } } }
-      ...
-    ```
-    """
-    for layer in graph.layers:
-        for block in layer.message.param:
-            if (block.lr_mult < 0 or block.decay_mult < 0) and is_trained(graph, analysis):
-                field = "lr_mult" if block.lr_mult < 0 else "decay_mult"
-                yield Finding(
-                    f"{layer.title} has a negative `{field}`, which reverses its effect",
-                    block.where(field),
-                    help="use 0 to switch it off, or a positive value",
-                )
 
 
 def _may_have_loss(graph: Graph) -> bool:
@@ -292,9 +268,9 @@ def _bypass(layer: Layer, *, in_training: bool) -> tuple[Layer, Blob] | None:
     if is_merge and not in_training:
         return None
     for blob in layer.bottoms:
-        # The earlier readers of a merge's inputs may be the branches that it joins.
-        readers = blob.readers[blob.readers.index(layer) :] if is_merge else blob.readers
-        for reader in readers:
+        for reader in blob.readers[: -_MOST_READERS - 1 : -1]:
+            if reader is layer and is_merge:  # Earlier readers may be the branches that it joins.
+                break
             if reader is not layer and (reader.params or any(top.readers for top in reader.tops)):
                 return reader, blob
     return None
