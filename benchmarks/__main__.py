@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-SECTIONS = ("training", "inference", "memory", "layers", "whole_run", "scaling", "commands")
+SECTIONS = ("training", "inference", "memory", "layers", "whole_run", "scaling", "commands", "lint")
 
 
 def main() -> None:
