@@ -19,18 +19,19 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 BLOCK = 1 << 16  # Elements of each of a few arrays that fit a core's cache together.
+_UFUNC_BUFFER = 1024  # Elements. NumPy copies rows shorter than its buffer before it works on them.
 _MOST_THREADS = 8  # By default. Beyond this they mostly wait for the interpreter's lock.
 _WORTH_A_THREAD = 150_000  # Elements of a simple pass that take as long as waking a thread.
 
 
 @cache
-def _blas() -> Any:
+def blas_libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
 def default_threads() -> int:
     """As many as BLAS would use, which heeds CPU affinity and OMP_NUM_THREADS."""
-    counts = [library["num_threads"] for library in _blas().info()]
+    counts = [library["num_threads"] for library in blas_libraries().info()]
     return min(_MOST_THREADS, max(counts, default=os.cpu_count() or 1))
 
 
@@ -67,7 +68,7 @@ class Team:
             self._recruit()
         previous, _current.team = _current.team, self
         try:
-            with _blas().limit(limits=1), drawing_on(self._arenas[0]), np.errstate(all="ignore"):
+            with blas_libraries().limit(limits=1), self._equipped(0):
                 yield
         finally:
             _current.team = previous
@@ -99,8 +100,14 @@ class Team:
             raise _Abandoned
         return items
 
-    def _help(self, task: Callable[[int], None], rank: int) -> BaseException | None:
+    @contextmanager
+    def _equipped(self, rank: int) -> Iterator[None]:
         with drawing_on(self._arenas[rank]), np.errstate(all="ignore"):
+            np.setbufsize(_UFUNC_BUFFER)  # Until the errstate ends.
+            yield
+
+    def _help(self, task: Callable[[int], None], rank: int) -> BaseException | None:
+        with self._equipped(rank):
             return self._attempt(task, rank)
 
     def _attempt(self, task: Callable[[int], None], rank: int) -> BaseException | None:

@@ -31,7 +31,7 @@ def as_rows(array: Array) -> Array:
 
 
 def repeated(numbers: Array, rows: Array) -> Array:
-    row = np.empty(rows.shape[1], np.float32)
+    row = np.empty(rows.shape[-1], np.float32)
     row.reshape(-1, len(numbers))[...] = numbers
     return row
 
@@ -107,6 +107,29 @@ def affine(
 
     in_blocks(run, rows)
     return out
+
+
+class Epilogue:
+    """Adds a bias and perhaps applies a ReLU, in place, on a box of a (spatial..., N, C) array."""
+
+    def __init__(self, bias: Array | None, rectify: bool) -> None:
+        self._bias = bias
+        self._rectify = rectify
+        self._repeats: dict[int, Array] = {}
+
+    def __call__(self, box: Array) -> None:
+        if self._bias is None and not self._rectify:
+            return
+        channels = box.shape[-1]
+        lines = 1 if box.flags.c_contiguous else len(box)
+        length = _row_length(box.size // lines // channels, channels)
+        rows = box.reshape(lines, -1, length)
+        if self._bias is not None:
+            if length not in self._repeats:
+                self._repeats[length] = repeated(self._bias, rows)
+            rows += self._repeats[length]
+        if self._rectify:
+            np.maximum(rows, constant(0, length), out=rows)
 
 
 def where_positive(diff: Array, signs: Array, out: Array) -> Array:

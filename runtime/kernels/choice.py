@@ -5,13 +5,17 @@ from functools import lru_cache
 from .convolution import Kernel, Problem
 from .depthwise import Depthwise
 from .im2col import Im2col, Planar, Pointwise
-from .winograd import Winograd
+from .strips import Strips
+from .winograd import DepthwiseWinograd, Winograd, tiles_for
 
 
 def candidates(problem: Problem, method: str = "auto") -> list[Kernel]:
     """The method "im2col" leaves out those that do not sum the plain products."""
-    kernels = [kernel(problem) for kernel in (Pointwise, Im2col, Planar, Depthwise)]
-    return kernels if method == "im2col" else [*kernels, *Winograd.candidates(problem)]
+    kernels = [kernel(problem) for kernel in (Pointwise, Im2col, Strips, Planar, Depthwise)]
+    if method != "im2col":
+        winograd = DepthwiseWinograd if problem.is_depthwise else Winograd
+        kernels += [winograd(problem, tile) for tile in tiles_for(problem.window)]
+    return kernels
 
 
 @lru_cache(1024)

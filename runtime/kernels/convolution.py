@@ -10,6 +10,7 @@ from typing import Any
 
 from ..arrays import Array
 from ..threads import free_threads, parallel, spans
+from .gemm import Panels
 from .windows import Box, Window, boxes
 
 # Nanoseconds, for the cost model. Only their ratios matter.
@@ -18,7 +19,10 @@ MOVE = 0.25  # One element through one simple pass.
 RUN = 6.0  # The start of a contiguous run in a strided copy.
 CALL = 3000.0  # One call of NumPy.
 
-Finish = Callable[[Array], object]  # Edits a contiguous piece of the output while it is cached.
+WORTH_SHARING = 3_000_000  # Multiply-adds that take as long as waking a thread.
+_WORTH_PANELS = 128  # Rows of a product that repay rearranging weights which change.
+
+Finish = Callable[[Array], object]  # Edits a box of the output while it is in the cache.
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,21 @@ class Problem:
         return self.batch * prod(self.window.out)
 
     @property
+    def is_depthwise(self) -> bool:
+        return self.channels == self.outputs == self.groups
+
+    @property
     def weights(self) -> int:
         return self.outputs * self.channels // self.groups * self.window.taps
+
+
+class Operands:
+    """The weights as the right-hand sides of the two passes. Most nets need only the first."""
+
+    def __init__(self, forward: Array, backward: Array, problem: Problem, rows: int) -> None:
+        worthwhile = rows >= _WORTH_PANELS or not problem.trains
+        self.forward = Panels(forward, worthwhile=worthwhile)
+        self.backward = Panels(backward, worthwhile=worthwhile and problem.propagates)
 
 
 class Kernel:
@@ -65,13 +82,9 @@ class Kernel:
     ) -> tuple[Array | None, Array | None]:
         """The gradient of the input unless `packed` is None, and of the weights unless `x` is.
 
-        The second has K as its first axis, and is for `unpack`.
+        The second has any shape, with its elements in the weights' order.
         """
         raise NotImplementedError
-
-    def unpack(self, gradient: Array) -> Array:
-        """Rows of a gradient from `backward`, with their elements in the weights' order."""
-        return gradient
 
 
 def product_cost(rows: float, inner: int, columns: int) -> float:
@@ -99,6 +112,3 @@ def added(total: Array | None, addend: Array | None) -> Array | None:
         return addend
     total += addend
     return total
-
-
-WORTH_SHARING = 1

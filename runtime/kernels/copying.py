@@ -1,11 +1,10 @@
 """Copies between arrays whose axes lie in different orders."""
 
-import numpy as np
-
 from ..arrays import Array, empty
 from ..threads import parallel, shares
 
 _BLOCK = 1 << 16  # Elements that stay in the cache while they are read across their grain.
+_SHORT = 10
 
 
 def copy_into(target: Array, source: Array) -> None:
@@ -14,16 +13,23 @@ def copy_into(target: Array, source: Array) -> None:
         target[...] = source
         return
     axes = [axis for axis, size in enumerate(target.shape) if size > 1]
-    inner = {min(axes, key=lambda axis: abs(array.strides[axis])) for array in (target, source)}
+    written, read = (min(axes, key=lambda axis: abs(a.strides[axis])) for a in (target, source))
+    inner = {written, read}
     # Cut the longest axis, and an innermost one only if nothing else is long enough.
     axis = max(axes, key=lambda axis: target.shape[axis] / (16 if axis in inner else 1))
-    target, source = np.moveaxis(target, axis, 0), np.moveaxis(source, axis, 0)
+    # NumPy's loop runs along the target's innermost axis. If that is short, step along it here.
+    lanes: list[tuple[slice, ...]] = [()]
+    if written != read and target.shape[written] < _SHORT and written != axis:
+        before = (slice(None),) * ((written or axis) - 1)
+        lanes = [(*before, slice(lane, lane + 1)) for lane in range(target.shape[written])]
+    target, source = target.swapaxes(axis, 0), source.swapaxes(axis, 0)
     step = len(target) if len(inner) == 1 else max(1, _BLOCK * len(target) // target.size)
 
     def copy(rows: slice) -> None:
         for start in range(rows.start, rows.stop, step):
             block = slice(start, min(start + step, rows.stop))
-            target[block] = source[block]
+            for lane in lanes:
+                target[block, *lane] = source[block, *lane]
 
     parallel(copy, shares(len(target), target.size))
 

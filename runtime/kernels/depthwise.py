@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from math import inf
+from math import inf, prod
 
 import numpy as np
 
@@ -19,11 +19,12 @@ class Depthwise(Kernel):
 
     def cost(self) -> float:
         problem = self.problem
-        if problem.weights != problem.groups * self.window.taps or self.window.dilation != (1, 1):
+        if not problem.is_depthwise or self.window.dilation != (1, 1):
             return inf
         passes = 1 + problem.trains + problem.propagates
         run = problem.batch * problem.channels
-        return passes * problem.positions * problem.weights * (1.2 * MOVE + 10 / run)
+        arithmetic = problem.positions * problem.weights * (1.2 * MOVE + 10 / run)
+        return passes * (arithmetic + MOVE * run * prod(self.window.size))
 
     def pack(self, weights: Array) -> Array:
         """(kernel height, kernel width, C)"""

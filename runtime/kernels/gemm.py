@@ -1,24 +1,163 @@
-"""Matrix products, cut up to suit the threads and the BLAS."""
+"""Matrix products, cut up to suit the threads and the BLAS.
+
+With AVX-512, OpenBLAS multiplies small row-major matrices where they lie, without first copying
+them into its own order. That is about half as fast again, so large products are cut into small ones.
+"""
+
+from collections.abc import Iterator
+from copy import copy
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, empty
-from ..threads import parallel, shares
+from ..threads import blas_libraries, parallel, shares, spans
+from .copying import contiguous
+
+SMALL_PRODUCT = 10**6  # The most multiply-adds that OpenBLAS takes as small.
+_PANEL = 64  # Columns that its small kernel holds in registers, for 6 rows.
+_DEEPEST = 2048  # A longer inner axis is cut, or too few rows would fit a small product.
+_CACHED = 1 << 17  # Elements of the panels that one call goes over again and again.
+
+
+@cache
+def favours_small_products() -> bool:
+    kinds = {library.get("architecture") for library in blas_libraries().info()}
+    return not kinds.isdisjoint(("SkylakeX", "Cooperlake", "SapphireRapids"))
 
 
 def gemm(left: Array, right: Array, out: Array | None = None) -> Array:
     """(..., M, K) times (..., K, N), on the free threads."""
-    rows, columns = left.shape[-2], right.shape[-1]
+    (rows, inner), columns = left.shape[-2:], right.shape[-1]
     result = empty((*left.shape[:-1], columns)) if out is None else out
-    work = result.size * left.shape[-1] // 12 + left.size + right.size
-    pieces = shares(max(rows, columns), work)
+    multiply = np.multiply if inner == 1 else np.matmul  # matmul would not call BLAS for this.
+    pieces = shares(max(rows, columns), result.size * inner // 12 + left.size + right.size)
     if len(pieces) == 1:
-        return np.matmul(left, right, out=result)
-    if rows > columns:
-        parallel(lambda s: np.matmul(left[..., s, :], right, out=result[..., s, :]), pieces)
+        multiply(left, right, out=result)
+    elif result.ndim > 2 and len(result) == len(left) == len(right) >= 4 * len(pieces):
+        parallel(
+            lambda s: multiply(left[s], right[s], out=result[s]), spans(len(left), len(pieces))
+        )
+    elif rows > columns:
+        parallel(lambda s: multiply(left[..., s, :], right, out=result[..., s, :]), pieces)
     else:
-        parallel(lambda s: np.matmul(left, right[..., s], out=result[..., s]), pieces)
+        parallel(lambda s: multiply(left, right[..., s], out=result[..., s]), pieces)
     return result
 
 
-SMALL_PRODUCT = 1
+def summed_products(left: Array, right: Array) -> Array:
+    """`gemm` for a weight gradient, where the inner axis is long and the result may be small."""
+    (rows, inner), columns = left.shape[-2:], right.shape[-1]
+    step = SMALL_PRODUCT // (rows * columns)
+    if inner <= step or step < 96 or not favours_small_products():
+        return gemm(left, right)
+    count = -(-inner // step)
+    step = inner // count
+    lefts = left[..., : count * step].reshape(*left.shape[:-1], count, step).swapaxes(-2, -3)
+    rights = right[..., : count * step, :].reshape(*right.shape[:-2], count, step, columns)
+    total: Array = np.add.reduce(gemm(lefts, rights), axis=-3)
+    if count * step < inner:
+        total += gemm(left[..., count * step :], right[..., count * step :, :])
+    return total
+
+
+def apply_small(matrix: Array, source: Array, out: Array) -> Array:
+    """A matrix of a few rows and columns, times each of some very wide ones."""
+    step = SMALL_PRODUCT // max(matrix.size, 32) // _PANEL * _PANEL or 1
+    if source.shape[-1] <= step:
+        return np.matmul(matrix, source, out=out)
+    for start in range(0, source.shape[-1], step):
+        np.matmul(matrix, source[..., start : start + step], out=out[..., start : start + step])
+    return out
+
+
+class _Piece(NamedTuple):
+    inner: slice
+    columns: slice
+    panels: Array  # (..., panels, inner, columns of one panel)
+
+
+class Panels:
+    """The right-hand side (..., K, N) of many products, stored as narrow contiguous panels."""
+
+    def __init__(self, matrix: Array, *, worthwhile: bool = True) -> None:
+        self.shape = matrix.shape
+        self._matrix: Array | None = matrix
+        self._groups: list[list[_Piece]] = []  # By their columns.
+        if worthwhile and favours_small_products() and matrix.shape[-2] > 1:
+            self._matrix = None
+            self._groups = list(_cut(matrix))
+
+    def times(self, left: Array, out: Array | None = None) -> Array:
+        """`left @ self` on the free threads, where each row of `left` is contiguous."""
+        if self._matrix is not None:
+            return gemm(left, self._matrix, out)
+        result = empty((*left.shape[:-1], self.shape[-1])) if out is None else out
+        rows = left.shape[-2]
+        threads = len(shares(max(rows, len(self._groups)), result.size * left.shape[-1] // 16))
+        if threads == 1:
+            _multiply(left, self._groups, result)
+        elif len(self._groups) >= threads and rows < self.shape[-1]:
+            parallel(lambda group: _multiply(left, [group], result), self._groups)
+        else:
+            parallel(
+                lambda s: _multiply(left[..., s, :], self._groups, result[..., s, :]),
+                spans(rows, min(rows, threads)),
+            )
+        return result
+
+    def mixed(self, mixer: Array) -> "Panels":
+        """Linear combinations of the matrices along the first axis."""
+
+        def mix(array: Array) -> Array:
+            flat = contiguous(array).reshape(len(array), -1)
+            result = apply_small(mixer, flat, empty((len(mixer), flat.shape[1])))
+            return result.reshape(len(mixer), *array.shape[1:])
+
+        other = copy(self)
+        other.shape = (len(mixer), *self.shape[1:])
+        other._matrix = None if self._matrix is None else mix(self._matrix)
+        other._groups = parallel(
+            lambda group: [piece._replace(panels=mix(piece.panels)) for piece in group],
+            self._groups,
+        )
+        return other
+
+
+def _cut(matrix: Array) -> Iterator[list[_Piece]]:
+    depth, columns = matrix.shape[-2:]
+    inners = spans(depth, -(-depth // _DEEPEST))
+    width = _PANEL * max(1, 128 // depth)
+    most = max(1, _CACHED // (inners[0].stop * width))
+    start = 0
+    while start < columns:
+        if columns - start <= 1.5 * width:
+            width = columns - start
+        count = min(most, (columns - start) // width)
+        span = slice(start, start + count * width)
+        blocks = matrix[..., span].reshape(*matrix.shape[:-1], count, width).swapaxes(-2, -3)
+        yield [_Piece(inner, span, contiguous(blocks[..., inner, :])) for inner in inners]
+        start = span.stop
+
+
+def _multiply(left: Array, groups: list[list[_Piece]], out: Array) -> None:
+    for first, *others in groups:
+        target = out[..., first.columns]
+        _multiply_piece(left[..., first.inner], first.panels, target)
+        for piece in others:
+            target += _multiply_piece(left[..., piece.inner], piece.panels, empty(target.shape))
+
+
+def _multiply_piece(left: Array, panels: Array, out: Array) -> Array:
+    count, inner, width = panels.shape[-3:]
+    rows = left.shape[-2]
+    step = max(1, SMALL_PRODUCT // (inner * width))
+    step = rows if rows <= step else step - step % 6 or step
+    whole = rows - rows % step
+    for span, size in ((slice(whole), step), (slice(whole, rows), rows - whole)):
+        if size:
+            blocks = left[..., span, :].reshape(*left.shape[:-2], -1, 1, size, inner)
+            results = out[..., span, :].reshape(*out.shape[:-2], -1, size, count, width)
+            np.matmul(blocks, panels[..., None, :, :, :], out=results.swapaxes(-2, -3))
+    return out

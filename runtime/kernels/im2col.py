@@ -3,14 +3,26 @@
 from collections.abc import Sequence
 from functools import reduce
 from math import inf, prod
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, empty, zeros
 from ..threads import parallel
-from .convolution import MOVE, RUN, Finish, Kernel, added, chunks, each_chunk, product_cost
+from .convolution import (
+    MOVE,
+    RUN,
+    WORTH_SHARING,
+    Finish,
+    Kernel,
+    Operands,
+    added,
+    chunks,
+    each_chunk,
+    product_cost,
+)
 from .copying import contiguous, copy_into
-from .gemm import gemm
+from .gemm import gemm, summed_products
 from .windows import Box, clear_outside, extents, overlap, padded, strided
 
 _CHUNK = 150_000  # Elements of the columns and the output that are worked on at once.
@@ -28,26 +40,36 @@ class _Unfolded(Kernel):
         """(groups, R, weights of one output)"""
         raise NotImplementedError
 
-    def _fold(self, dx: Array, dy: Array, packed: Array, box: Box) -> None:
+    def _multiply(self, columns: Array, packed: Any, y: Array) -> None:
+        raise NotImplementedError
+
+    def _fold(self, dx: Array, dy: Array, packed: Any, box: Box) -> None:
         """Add the gradient that comes from one box, whose `dy` is (groups, R, K / groups)."""
         raise NotImplementedError
+
+    def _weight_gradient(self, dy: Array, columns: Array) -> Array:
+        """(groups, K / groups, weights of one output)"""
+        return summed_products(dy.swapaxes(1, 2), columns)
+
+    def _in_weight_order(self, gradient: Array) -> Array:
+        return gradient
 
     def _blank_gradient(self, batch: int) -> Array:
         return zeros((*self.window.size, batch, self.problem.channels))
 
-    def forward(self, x: Array, packed: Array, finish: Finish) -> Array:
+    def forward(self, x: Array, packed: Any, finish: Finish) -> Array:
         y = empty((*self.window.out, x.shape[-2], self.problem.outputs))
-        source, weights = self._source(x), packed.swapaxes(1, 2)
+        source = self._source(x)
 
         def convolve(box: Box) -> None:
-            gemm(self._columns(source, box), weights, _by_group(y[box], self.groups))
+            self._multiply(self._columns(source, box), packed, _by_group(y[box], self.groups))
             finish(y[box])
 
         each_chunk(convolve, _chunks(self, x.shape[-2]))
         return y
 
     def backward(
-        self, dy: Array, x: Array | None, packed: Array | None
+        self, dy: Array, x: Array | None, packed: Any
     ) -> tuple[Array | None, Array | None]:
         source = None if x is None else self._source(x)
 
@@ -57,23 +79,20 @@ class _Unfolded(Kernel):
             for box in share:
                 rows = _by_group(dy[box], self.groups)
                 if source is not None:
-                    dw = added(dw, gemm(rows.swapaxes(1, 2), self._columns(source, box)))
+                    dw = added(dw, self._weight_gradient(rows, self._columns(source, box)))
                 if dx is not None and packed is not None:
                     self._fold(dx, rows, packed, box)
             return dx, dw
 
         results = parallel(differentiate, _chunks(self, dy.shape[-2]))
         dx, dw = (reduce(added, addends) for addends in zip(*results, strict=True))
-        return dx, None if dw is None else dw.reshape(self.problem.outputs, -1)
+        return dx, None if dw is None else self._in_weight_order(dw)
 
-    def _cost(self, run: int, fold_run: int, pack: float) -> float:
-        problem = self.problem
-        depth = self.group_channels * self.window.taps
-        elements = problem.positions * depth * self.groups
-        product = self.groups * product_cost(problem.positions, depth, self.group_outputs)
-        forward = elements * (MOVE + RUN / run) + product
-        fold = elements * (1.5 * MOVE + 2 * RUN / fold_run) + product
-        return forward + problem.trains * (forward + pack) + problem.propagates * fold
+    def _pass_cost(self, run: float) -> float:
+        """Of a product, and of one pass over the columns in runs of this length."""
+        depth, rows = self.group_channels * self.window.taps, self.problem.positions
+        product = product_cost(rows, depth, self.group_outputs)
+        return self.groups * (rows * depth * (MOVE + RUN / run) + product)
 
 
 class Im2col(_Unfolded):
@@ -81,17 +100,22 @@ class Im2col(_Unfolded):
 
     def cost(self) -> float:
         problem = self.problem
-        return self._cost(
-            self.group_channels, problem.batch * problem.channels, 12 * MOVE * problem.weights
-        )
+        forward = self._pass_cost(self.group_channels)
+        backward = problem.trains * (forward + 12 * MOVE * problem.weights)
+        return 0.85 * forward + backward + problem.propagates * self._fold_cost()
 
-    def pack(self, weights: Array) -> Array:
-        """(groups, K / groups, taps * channels)"""
-        by_tap = weights.reshape(len(weights), self.group_channels, -1).swapaxes(1, 2)
-        return contiguous(by_tap).reshape(self.groups, self.group_outputs, -1)
+    def _fold_cost(self) -> float:
+        return self._pass_cost(min(32, self.problem.batch * self.problem.channels / 2))
 
-    def unpack(self, gradient: Array) -> Array:
-        return gradient.reshape(len(gradient), -1, self.group_channels).swapaxes(1, 2)
+    def pack(self, weights: Array) -> Operands:
+        shape = self.groups, self.group_outputs, self.group_channels, -1
+        by_tap = contiguous(weights.reshape(shape).swapaxes(2, 3))  # (groups, K, taps, C)
+        forward = by_tap.reshape(*shape[:2], -1).swapaxes(1, 2)
+        return Operands(forward, by_tap.transpose(2, 0, 1, 3), self.problem, self.problem.positions)
+
+    def _in_weight_order(self, gradient: Array) -> Array:
+        by_tap = gradient.reshape(self.problem.outputs, -1, self.group_channels)
+        return contiguous(by_tap.swapaxes(1, 2))
 
     def _source(self, x: Array) -> Array:
         return contiguous(x)
@@ -106,11 +130,13 @@ class Im2col(_Unfolded):
         columns[...] = windows
         return columns.reshape(self.groups, -1, self.window.taps * self.group_channels)
 
-    def _fold(self, dx: Array, dy: Array, packed: Array, box: Box) -> None:
+    def _multiply(self, columns: Array, packed: Operands, y: Array) -> None:
+        packed.forward.times(columns, y)
+
+    def _fold(self, dx: Array, dy: Array, packed: Operands, box: Box) -> None:
         taps, by_group = self.window.taps, (self.groups, self.group_channels)
         columns = empty((taps, *extents(box), *dx.shape[-2:]))
-        weights = packed.reshape(self.groups, self.group_outputs, taps, -1).transpose(2, 0, 1, 3)
-        gemm(dy, weights, columns.reshape(taps, -1, *by_group).swapaxes(1, 2))
+        packed.backward.times(dy, columns.reshape(taps, -1, *by_group).swapaxes(1, 2))
         for column, (outputs, inputs) in zip(columns, self.window.reaches(box), strict=True):
             target = dx[inputs]
             np.add(target, column[outputs], out=target)
@@ -123,35 +149,32 @@ class Pointwise(Kernel):
         wide = self.groups == 1 or self.group_channels >= 4
         return 0 if wide and self.window.taps == 1 and not any(self.window.pad) else inf
 
-    def pack(self, weights: Array) -> Array:
-        return weights.reshape(self.groups, self.group_outputs, -1)
+    def pack(self, weights: Array) -> Operands:
+        matrices = weights.reshape(self.groups, self.group_outputs, -1)
+        return Operands(matrices.swapaxes(1, 2), matrices, self.problem, self.problem.positions)
 
-    def forward(self, x: Array, packed: Array, finish: Finish) -> Array:
+    def forward(self, x: Array, packed: Operands, finish: Finish) -> Array:
         x = contiguous(self._sampled(x))
         y = empty((*x.shape[:-1], self.problem.outputs))
 
         def convolve(box: Box) -> None:
-            gemm(
-                _by_group(x[box], self.groups),
-                packed.swapaxes(1, 2),
-                _by_group(y[box], self.groups),
-            )
+            packed.forward.times(_by_group(x[box], self.groups), _by_group(y[box], self.groups))
             finish(y[box])
 
         each_chunk(convolve, _chunks(self, x.shape[-2]))
         return y
 
     def backward(
-        self, dy: Array, x: Array | None, packed: Array | None
+        self, dy: Array, x: Array | None, packed: Operands | None
     ) -> tuple[Array | None, Array | None]:
         dx = dw = None
         rows = _by_group(dy, self.groups)
         if x is not None:
             columns = _by_group(contiguous(self._sampled(x)), self.groups)
-            dw = gemm(rows.swapaxes(1, 2), columns).reshape(self.problem.outputs, -1)
+            dw = summed_products(rows.swapaxes(1, 2), columns)
         if packed is not None:
             dx = sampled = empty((*dy.shape[:-1], self.problem.channels))
-            gemm(rows, packed, _by_group(sampled, self.groups))
+            packed.backward.times(rows, _by_group(sampled, self.groups))
             if self.window.size != self.window.out:
                 dx = zeros((*self.window.size, *sampled.shape[-2:]))
                 self._sampled(dx)[...] = sampled
@@ -174,11 +197,19 @@ class Planar(_Unfolded):
         fold_run = run if self.window.stride[-1] == 1 else max(problem.batch, 8)
         inputs = problem.batch * problem.channels * prod(self.window.size)
         transposing = 5 * MOVE * inputs * (1 + problem.trains + problem.propagates)
-        return self._cost(run, fold_run, 0) + transposing
+        passes = (1 + problem.trains) * self._pass_cost(run)
+        return passes + problem.propagates * self._pass_cost(min(32, fold_run / 2)) + transposing
 
     def pack(self, weights: Array) -> Array:
-        """(groups, K / groups, channels * taps)"""
         return weights.reshape(self.groups, self.group_outputs, -1)
+
+    def _multiply(self, columns: Array, packed: Array, y: Array) -> None:
+        gemm(columns, packed.swapaxes(1, 2), y)
+
+    def _weight_gradient(self, dy: Array, columns: Array) -> Array:
+        if self.problem.weights > _CHUNK:
+            return super()._weight_gradient(dy, columns)
+        return summed_products(columns.swapaxes(1, 2), dy).swapaxes(1, 2)  # Both are row-major.
 
     def _source(self, x: Array) -> Array:
         """(C, padded axes..., stride, last padded axis / stride, N): a tap's row is one run."""
@@ -237,7 +268,7 @@ def _chunks(kernel: Kernel, batch: int) -> Sequence[Sequence[Box]]:
     problem = kernel.problem
     width = problem.channels * kernel.window.taps + problem.outputs
     rows = max(_CHUNK // width, min(_FEWEST_ROWS, 2 * kernel.group_outputs))
-    least = max(kernel.group_outputs // 2, 2_000_000 // problem.weights)
+    least = max(kernel.group_outputs // 2, WORTH_SHARING // problem.weights)
     return chunks(kernel.window.out, -(-rows // batch), -(-least // batch))
 
 

@@ -7,22 +7,21 @@ Every transform is a matrix product over a strided view, so no tile is ever gath
 
 from collections.abc import Sequence
 from functools import cache, reduce
-from math import inf, prod
-from typing import NamedTuple
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, Shape, empty
 from ..threads import parallel
-from .convolution import CALL, MOVE, Finish, Kernel, Problem, added, chunks, product_cost
+from .convolution import CALL, MOVE, RUN, Finish, Kernel, Problem, added, chunks, product_cost
 from .copying import contiguous
-from .gemm import gemm
-from .windows import Box, extents, overlap, strided
+from .gemm import Panels, apply_small, summed_products
+from .windows import Box, Window, extents, overlap, strided
 
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # And infinity. More would cost too much precision.
 _CHUNK = 200_000  # Elements of the transformed tiles that are worked on at once.
 _FEWEST_ROWS = 256  # Tiles in a chunk, so that reading large weights is worth it.
-_RUN = 16_384  # Columns in one product of a transform: BLAS is quickest on small ones.
 
 
 class Transform(NamedTuple):
@@ -46,6 +45,17 @@ def transform(m: int, kernel: int, mirrored: bool = False) -> Transform:
     return Transform(*(np.array(matrix.round(12), np.float32, order="C") for matrix in matrices))
 
 
+def tiles_for(window: Window) -> list[Shape]:
+    """The sizes of output tile that could serve."""
+    if window.stride != (1, 1) or window.dilation != (1, 1) or window.taps == 1:
+        return []
+    heights, widths = (
+        [1] if kernel == 1 else [m for m in range(2, 7) if m + kernel - 2 <= len(_POINTS)]
+        for kernel in window.kernel
+    )
+    return [(height, width) for height in heights for width in widths]
+
+
 class Winograd(Kernel):
     """Transformed arrays are (t, t, tile rows, tile columns, N * channels)."""
 
@@ -55,28 +65,16 @@ class Winograd(Kernel):
         self.span = tuple(m + k - 1 for m, k in zip(tile, self.window.kernel, strict=True))
         self.points = prod(self.span)
 
-    @classmethod
-    def candidates(cls, problem: Problem) -> list["Winograd"]:
-        window = problem.window
-        if window.stride != (1, 1) or window.dilation != (1, 1) or window.taps == 1:
-            return []
-        heights, widths = (
-            [1] if k == 1 else [m for m in range(2, 7) if m + k - 2 <= len(_POINTS)]
-            for k in window.kernel
-        )
-        return [cls(problem, (height, width)) for height in heights for width in widths]
-
     def cost(self) -> float:
         problem = self.problem
-        if self.group_channels * self.group_outputs < 16:
-            return inf
 
         def sweep(sizes: Shape, products: int, channels: int) -> float:
             tiles = prod(self._grid(sizes))
             rows = tiles * problem.batch
-            product = product_cost(rows, self.group_channels, self.group_outputs)
             moved = rows * channels * (self.points + self.span[0] * self.tile[1])
-            return products * self.points * self.groups * product + 1.3 * MOVE * moved + 30 * CALL
+            return (
+                products * self.points * self._product_cost(rows) + 1.3 * MOVE * moved + 30 * CALL
+            )
 
         cost = sweep(self.window.out, 1, problem.channels + problem.outputs)
         if backward := problem.trains + problem.propagates:
@@ -84,38 +82,46 @@ class Winograd(Kernel):
         packed = problem.weights // self.window.taps * self.points
         return cost + problem.trains * 10 * MOVE * packed
 
-    def pack(self, weights: Array) -> tuple[Array, Array]:
-        """(points, groups, C / groups, K / groups), and the same with the last axes swapped."""
-        packed = gemm(self._weight_transform(), weights.reshape(-1, self.window.taps).T)
-        packed = packed.reshape(self.points, self.groups, self.group_outputs, -1)
-        swapped = packed.swapaxes(2, 3)
-        return contiguous(swapped) if packed[0, 0].size <= 1 << 14 else swapped, packed
+    def pack(self, weights: Array) -> list[Panels]:
+        """For each pass. Weights that change are transformed only in it, which saves memory."""
+        by_tap = weights.reshape(self.groups, self.group_outputs, -1, self.window.taps)
+        by_tap = contiguous(by_tap.transpose(3, 0, 1, 2))  # (taps, groups, K, C)
+        operands = [Panels(by_tap.swapaxes(2, 3))]
+        if self.problem.propagates:
+            operands.append(Panels(by_tap))
+        if not self.problem.trains:
+            operands = [panels.mixed(self._weight_transform()) for panels in operands]
+        return operands
 
-    def unpack(self, gradient: Array) -> Array:
-        by_point = gradient.swapaxes(0, 1).reshape(self.points, -1)
-        return gemm(by_point.T, self._weight_transform())
+    def _product_cost(self, rows: int) -> float:
+        return self.groups * product_cost(rows, self.group_channels, self.group_outputs)
 
-    def forward(self, x: Array, packed: tuple[Array, Array], finish: Finish) -> Array:
+    def _transformed(self, panels: Panels) -> Panels:
+        return panels.mixed(self._weight_transform()) if self.problem.trains else panels
+
+    def forward(self, x: Array, packed: list[Panels], finish: Finish) -> Array:
         x = contiguous(x)
         y = empty((*self.window.out, x.shape[2], self.problem.outputs))
         axes = self._transforms(mirrored=False)
+        weights = self._transformed(packed[0])
 
         def convolve(share: Sequence[Box]) -> None:
             for box in share:
                 tiles = self._evaluate(x, box, self.window.pad, [axis.inputs for axis in axes])
-                self._interpolate(self._multiply(tiles, packed[0]), y, box, axes, finish)
+                self._interpolate(self._multiply(tiles, weights), y, box, axes, finish)
 
         parallel(convolve, self._chunks(self.window.out, x.shape[2]))
         return y
 
     def backward(
-        self, dy: Array, x: Array | None, packed: tuple[Array, Array] | None
+        self, dy: Array, x: Array | None, packed: list[Panels] | None
     ) -> tuple[Array | None, Array | None]:
         """dx is the mirrored convolution of dy, and dw is its gradient if x comes from above."""
         window = self.window
         x = None if x is None else contiguous(x)
         dx = None if packed is None else empty((*window.size, dy.shape[2], self.problem.channels))
         axes = self._transforms(mirrored=True)
+        weights = None if packed is None else self._transformed(packed[1])
         pad = tuple(k - 1 - p for k, p in zip(window.kernel, window.pad, strict=True))
 
         def differentiate(share: Sequence[Box]) -> Array | None:
@@ -124,16 +130,17 @@ class Winograd(Kernel):
                 tiles = self._evaluate(dy, box, pad, [axis.inputs for axis in axes])
                 if x is not None:
                     pixels = self._evaluate(x, box, (0, 0), [axis.outputs.T for axis in axes])
-                    rows = self._by_group(tiles, self.group_outputs).swapaxes(2, 3)
-                    dw = added(dw, gemm(rows, self._by_group(pixels, self.group_channels)))
+                    dw = added(dw, self._weight_gradient(tiles, pixels))
                     del pixels
-                if dx is not None and packed is not None:
-                    self._interpolate(self._multiply(tiles, packed[1]), dx, box, axes, None)
+                if dx is not None and weights is not None:
+                    self._interpolate(self._multiply(tiles, weights), dx, box, axes, None)
             return dw
 
         dw = reduce(added, parallel(differentiate, self._chunks(window.size, dy.shape[2])))
         if dw is not None:
-            dw = dw.reshape(self.points, self.problem.outputs, -1).swapaxes(0, 1)
+            by_point = dw.reshape(self.points, -1)
+            by_tap = empty((window.taps, by_point.shape[1]))
+            dw = contiguous(apply_small(self._weight_transform().T, by_point, by_tap).T)
         return dx, dw
 
     def _transforms(self, *, mirrored: bool) -> list[Transform]:
@@ -173,7 +180,7 @@ class Winograd(Kernel):
         for row in range(rows):
             top = (box[0].start + row) * m - pad[0]
             used, present = overlap(slice(top, top + down.shape[1]), len(image))
-            _apply(down[:, used], lines[present], inside[:, row])
+            apply_small(down[:, used], lines[present], inside[:, row])
         step = pixel * half.itemsize
         windows = strided(
             half,
@@ -181,14 +188,19 @@ class Winograd(Kernel):
             (*half.strides[:2], n * step, step, half.itemsize),
         )
         tiles = empty((*self.span, rows, columns, pixel))
-        _apply(across, windows, tiles.transpose(0, 2, 3, 1, 4))
+        apply_small(across, windows, tiles.transpose(0, 2, 3, 1, 4))
         return tiles
 
-    def _multiply(self, tiles: Array, weights: Array) -> Array:
+    def _multiply(self, tiles: Array, weights: Panels) -> Array:
         channels, outputs = weights.shape[2:]
         result = empty((*tiles.shape[:4], tiles.shape[4] // channels * outputs))
-        gemm(self._by_group(tiles, channels), weights, self._by_group(result, outputs))
+        weights.times(self._by_group(tiles, channels), self._by_group(result, outputs))
         return result
+
+    def _weight_gradient(self, diffs: Array, pixels: Array) -> Array:
+        """(points, groups, K / groups, C / groups)"""
+        rows = self._by_group(diffs, self.group_outputs).swapaxes(2, 3)
+        return summed_products(rows, self._by_group(pixels, self.group_channels))
 
     def _interpolate(
         self, tiles: Array, image: Array, box: Box, axes: list[Transform], finish: Finish | None
@@ -196,24 +208,42 @@ class Winograd(Kernel):
         (down, across), (m, n) = (axis.outputs for axis in axes), self.tile
         t, _, rows, columns, pixel = tiles.shape
         half = empty((t, rows, columns, n, pixel))
-        _apply(across, tiles.transpose(0, 2, 3, 1, 4), half)
+        apply_small(across, tiles.transpose(0, 2, 3, 1, 4), half)
         target = image[box[0].start * m : box[0].stop * m, box[1].start * n : box[1].stop * n]
         lines = target.reshape(len(target), -1)
         half = half.reshape(t, rows, -1)[..., : lines.shape[1]]
         for row in range(rows):
             result = lines[row * m : (row + 1) * m]
-            _apply(down[: len(result)], half[:, row], result)
+            apply_small(down[: len(result)], half[:, row], result)
         if finish:
-            for piece in [target] if target.flags.c_contiguous else target:
-                finish(piece)
+            finish(target)
+
+
+class DepthwiseWinograd(Winograd):
+    """With one filter for each channel, the products at each point are element by element."""
+
+    def pack(self, weights: Array) -> list[Any]:
+        """(points, 1, C) for both passes."""
+        return [(self._weight_transform() @ weights.reshape(len(weights), -1).T)[:, None]] * 2
+
+    def _product_cost(self, rows: int) -> float:
+        return rows * (MOVE * self.groups + RUN)
+
+    def _transformed(self, panels: Any) -> Any:
+        return panels
+
+    def _multiply(self, tiles: Array, weights: Any) -> Array:
+        pixels = tiles.reshape(self.points, -1, self.groups)
+        np.multiply(pixels, weights, out=pixels)
+        return tiles
+
+    def _weight_gradient(self, diffs: Array, pixels: Array) -> Array:
+        shape = self.points, -1, diffs.shape[-1]
+        sums = np.einsum("ptc,ptc->pc", diffs.reshape(shape), pixels.reshape(shape))
+        return np.add.reduce(sums.reshape(self.points, -1, self.groups), axis=1)
 
 
 @cache
 def _weight_transform(tile: Shape, kernel: Shape) -> Array:
     """(points, taps)"""
     return np.kron(transform(tile[0], kernel[0]).weights, transform(tile[1], kernel[1]).weights)
-
-
-def _apply(matrix: Array, source: Array, out: Array) -> None:
-    for start in range(0, source.shape[-1], _RUN):
-        np.matmul(matrix, source[..., start : start + _RUN], out=out[..., start : start + _RUN])

@@ -154,33 +154,22 @@ class Context:
         """The sum of an array over all parts of the batch. Every part must call it."""
         return reduce(np.add, self._everyones(array))
 
-    def accumulate(
-        self, param: Param, gradient: Array, finish: Callable[[Array], Array] | None = None
-    ) -> None:
-        """Add this part's gradient to a parameter's. Every part must call it, or none.
-
-        With `finish`, the gradient is in a kernel's own form: its first axis is the parameter's,
-        and `finish` turns any run of rows, once summed over the parts, into the parameter's rows.
-        """
+    def accumulate(self, param: Param, gradient: Array) -> None:
+        """Add this part's gradient to a parameter's. Every part must call it, or none."""
         if not param.learns:
             return
         opened = param.open_gradient() if self.part == 0 else None
-        everyones = self._everyones((gradient, opened))
-        assert everyones[0][1] is not None
+        everyones = self._everyones((np.ravel(gradient), opened))
         target, cleared = everyones[0][1]
-        target = np.atleast_1d(target)
-        rows = spans(len(target), len(everyones))[self.part]
-        if rows.start == rows.stop:
-            return
-        addends = [(g if finish else np.reshape(g, target.shape))[rows] for g, _ in everyones]
-        total = reduce(np.add, addends)
-        if finish:
-            total = finish(total)
-        target = target[rows].reshape(total.shape)
-        if cleared:
+        # Each thread adds up one run of the elements, always in the same order.
+        span = spans(target.size, len(everyones))[self.part]
+        target = target.reshape(-1)[span]
+        addends = [flat[span] for flat, _ in everyones]
+        total, *others = addends if cleared else (target, *addends)
+        if not others:
             target[...] = total
-        else:
-            target += total
+        for addend in others:
+            total = np.add(total, addend, out=target)
 
     def _everyones(self, item: Any) -> list[Any]:
         return self._team.exchange(self.part, item) if self._team else [item]

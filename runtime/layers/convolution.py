@@ -10,12 +10,12 @@ import numpy as np
 from protolint.layers import convolution as specs
 
 from ..arrays import zeros
-from ..kernels.channels import affine, channel_sums
+from ..kernels.channels import Epilogue, channel_sums
 from ..kernels.choice import choose_kernel
 from ..kernels.convolution import Problem
 from ..kernels.copying import contiguous
 from ..kernels.windows import Window
-from .base import Array, Context, Diffs, Layer, Layout, Param, Shape
+from .base import Array, Context, Diffs, Layer, Layout, Shape
 from .scale import ChannelAffine
 
 
@@ -46,12 +46,18 @@ class _Windowed(Layer):
 class Filters:
     """A convolution's weights as its kernel wants them, with any layers that are folded in."""
 
-    def __init__(self, convolution: "Convolution", folded: Sequence[ChannelAffine] = ()) -> None:
+    def __init__(
+        self,
+        convolution: "Convolution",
+        folded: Sequence[ChannelAffine] = (),
+        rectify: bool = False,
+    ) -> None:
+        self._rectify = rectify
         self._convolution = convolution
         self._folded = folded
         self._key: object = None
         self.packed: Any = None
-        self.bias: Array | None = None
+        self.epilogue = Epilogue(None, rectify)
 
     def preparation(self) -> Callable[[], None] | None:
         params = [param for layer in (self._convolution, *self._folded) for param in layer.params]
@@ -70,7 +76,9 @@ class Filters:
                 scale, shift = layer.coefficients()
                 gain, bias = gain * scale, bias * scale + shift
             weights = weights * gain.reshape(-1, *[1] * (weights.ndim - 1))
-        self.packed, self.bias, self._key = self._convolution.kernel.pack(weights), bias, key
+        self.packed = self._convolution.kernel.pack(weights)
+        self.epilogue = Epilogue(bias, self._rectify)
+        self._key = key
 
 
 class Convolution(_Windowed):
@@ -93,7 +101,7 @@ class Convolution(_Windowed):
             batch=prod(wide[:axis]),
             channels=wide[axis],
             outputs=narrow[axis],
-            groups=self._groups(),
+            groups=self.groups(),
             trains=self.differentiated and self.node.params[0].lr_mult != 0,
             propagates=self.spec.upsamples or any(self.node.propagate_down) & self.differentiated,
         )
@@ -105,50 +113,41 @@ class Convolution(_Windowed):
         return self._filters.preparation()
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
-        return [self.convolve(bottom, self._filters, rectify=False) for bottom in bottoms]
+        return [self.convolve(bottom, self._filters) for bottom in bottoms]
 
-    def convolve(self, bottom: Array, filters: Filters, *, rectify: bool) -> Array:
-        def finish(piece: Array) -> None:
-            if rectify or filters.bias is not None:
-                affine(piece, None, filters.bias, rectify=rectify)
-
-        return self._outward(self.kernel.forward(self._inward(bottom), filters.packed, finish))
+    def convolve(self, bottom: Array, filters: Filters) -> Array:
+        y = self.kernel.forward(self._inward(bottom), filters.packed, filters.epilogue)
+        return self._outward(y)
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
+        return [
+            self.differentiate(diff, bottom, self._filters.packed if wanted else None, context)
+            for diff, bottom, wanted in zip(diffs, bottoms, self.node.propagate_down, strict=True)
+        ]
+
+    def differentiate(
+        self, diff: Array, bottom: Array, packed: Any, context: Context
+    ) -> Array | None:
+        """Without `packed`, only the parameters' gradients are computed."""
         weights, *biases = self.params
-        gradients = []
-        for diff, bottom, wanted in zip(diffs, bottoms, self.node.propagate_down, strict=True):
-            dy = contiguous(self._inward(diff))
-            for bias in biases:
-                if bias.learns:
-                    context.accumulate(bias, channel_sums(dy))
-            dx, dw = self._gradients(dy, self._inward(bottom), weights, wanted)
-            if dw is not None:
-                context.accumulate(weights, dw, self.kernel.unpack)
-            gradients.append(None if dx is None else self._outward(dx))
-        return gradients
+        dy = contiguous(self._inward(diff))
+        bias_gradients = [(bias, channel_sums(dy)) for bias in biases if bias.learns]
+        dx, dw = self._gradients(dy, self._inward(bottom) if weights.learns else None, packed)
+        if dw is not None:
+            context.accumulate(weights, dw)
+        for bias, gradient in bias_gradients:
+            context.accumulate(bias, gradient)
+        return None if dx is None else self._outward(dx)
 
     def _gradients(
-        self, dy: Array, x: Array, weights: Param, wanted: bool
+        self, dy: Array, x: Array | None, packed: Any
     ) -> tuple[Array | None, Array | None]:
-        packed = self._filters.packed if wanted else None
-        return self.kernel.backward(dy, x if weights.learns else None, packed)
+        return self.kernel.backward(dy, x, packed)
 
-    def _groups(self) -> int:
+    def groups(self) -> int:
         return self.spec.group
-
-
-class DepthwiseConvolution(Convolution):
-    type = "DepthwiseConvolution"
-
-
-class ConvolutionDepthwise(Convolution):
-    type = "ConvolutionDepthwise"
-
-    def _groups(self) -> int:
-        return self.bottom_shapes[0][1]
 
 
 class Deconvolution(Convolution):
@@ -156,18 +155,18 @@ class Deconvolution(Convolution):
 
     type = "Deconvolution"
 
-    def convolve(self, bottom: Array, filters: Filters, *, rectify: bool) -> Array:
+    def convolve(self, bottom: Array, filters: Filters) -> Array:
         top, _ = self.kernel.backward(contiguous(self._inward(bottom)), None, filters.packed)
         assert top is not None
-        if filters.bias is not None:
-            top = affine(contiguous(top), None, filters.bias)
+        top = contiguous(top)
+        filters.epilogue(top)
         return self._outward(top)
 
     def _gradients(
-        self, dy: Array, x: Array, weights: Param, wanted: bool
+        self, dy: Array, x: Array | None, packed: Any
     ) -> tuple[Array | None, Array | None]:
-        dx = self.kernel.forward(dy, self._filters.packed, lambda piece: None) if wanted else None
-        return dx, self.kernel.backward(contiguous(x), dy, None)[1] if weights.learns else None
+        dx = None if packed is None else self.kernel.forward(dy, packed, lambda box: None)
+        return dx, None if x is None else self.kernel.backward(contiguous(x), dy, None)[1]
 
 
 class Im2col(_Windowed):

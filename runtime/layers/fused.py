@@ -4,29 +4,32 @@ from collections.abc import Callable, Sequence
 
 from .base import Array, Context, Diffs, Layer, Param
 from .convolution import Convolution, Filters
+from .merge import Eltwise
 from .normalization import BatchNorm
-from .rectifier import ReLU
+from .rectifier import ReLU, rectified_gradient
 from .scale import ChannelAffine, Scale
 
 
 def fuse(members: Sequence[Layer]) -> Layer | None:
     """A layer that does the work of all the members, if there is one."""
     head, *middle = members
+    if head.differentiated and not all(layer.node.propagate_down[0] for layer in middle):
+        return None
     last = middle[-1]
     rectify = isinstance(last, ReLU) and last.spec.negative_slope == 0
     if rectify:
         middle.pop()
     affines = [layer for layer in middle if isinstance(layer, ChannelAffine) and layer.is_affine]
-    if affines != middle or len(head.bottom_shapes) != 1:
+    if affines != middle:
         return None
-    if isinstance(head, Convolution) and not head.differentiated:
-        is_plain = not head.spec.upsamples and head.spec.axis == 1
-        return _FoldedConvolution(head, affines, rectify) if is_plain else None
-    if isinstance(head, BatchNorm) and len(affines) <= 1 and not head.learned:
-        scalers = [layer for layer in affines if isinstance(layer, Scale)]
-        propagates = not head.differentiated or all(m.node.propagate_down[0] for m in members[1:])
-        if scalers == affines and propagates:
-            return _Normalization(head, scalers[0].params if scalers else [], rectify)
+    if isinstance(head, Convolution):
+        folds = not head.differentiated and not head.spec.upsamples and head.spec.axis == 1
+        return _Convolution(head, affines, rectify) if folds or not affines else None
+    if isinstance(head, BatchNorm) and not head.learned:
+        if all(isinstance(layer, Scale) for layer in affines) and len(affines) <= 1:
+            return _Normalization(head, affines[0].params if affines else [], rectify)
+    elif isinstance(head, Eltwise) and not affines:
+        return _Merge(head)
     return None
 
 
@@ -37,36 +40,57 @@ class _Fused(Layer):
         super().__init__(head.node, head.index, head.settings)
         self.differentiated = head.differentiated
         self.strided = head.strided
-        self.reads_tops = self._rectify = rectify
+        self.reads_bottoms = head.reads_bottoms
+        self.reads_tops = rectify
 
 
-class _FoldedConvolution(_Fused):
-    """For inference: the layers after a convolution become part of its weights and bias."""
+class _Convolution(_Fused):
+    """A ReLU is applied chunk by chunk. For inference, other layers fold into the weights."""
 
     def __init__(self, head: Convolution, folded: Sequence[ChannelAffine], rectify: bool) -> None:
         super().__init__(head, rectify)
-        self._convolution = head
-        self._filters = Filters(head, folded)
+        self._head = head
+        self._filters = Filters(head, folded, rectify)
 
     def preparation(self) -> Callable[[], None] | None:
         return self._filters.preparation()
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
-        return [self._convolution.convolve(bottoms[0], self._filters, rectify=self._rectify)]
+        return [self._head.convolve(bottoms[0], self._filters)]
+
+    def backward(
+        self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
+    ) -> Diffs:
+        diff = rectified_gradient(diffs[0], tops[0])
+        packed = self._filters.packed if self.node.propagate_down[0] else None
+        return [self._head.differentiate(diff, bottoms[0], packed, context)]
 
 
 class _Normalization(_Fused):
     def __init__(self, head: BatchNorm, learned: list[Param], rectify: bool) -> None:
         super().__init__(head, rectify)
-        self._norm = head
+        self._head = head
         self._learned = learned
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
-        return [self._norm.normalise(bottoms[0], self._learned, context, rectify=self._rectify)]
+        return [self._head.normalise(bottoms[0], self._learned, context, rectify=self.reads_tops)]
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
-        return [
-            self._norm.differentiate(diffs[0], tops[0] if tops else None, self._learned, context)
-        ]
+        rectified = tops[0] if tops else None
+        return [self._head.differentiate(diffs[0], rectified, self._learned, context)]
+
+
+class _Merge(_Fused):
+    def __init__(self, head: Eltwise) -> None:
+        super().__init__(head, rectify=True)
+        self._head = head
+
+    def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
+        return [self._head.merge(bottoms, rectify=True)]
+
+    def backward(
+        self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
+    ) -> Diffs:
+        return self._head.backward([rectified_gradient(diffs[0], tops[0])], bottoms, [], context)

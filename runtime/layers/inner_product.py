@@ -7,10 +7,12 @@ import numpy as np
 from protolint.layers import dense as specs
 
 from ..kernels.channels import column_sums
-from ..kernels.gemm import gemm
+from ..kernels.copying import contiguous
+from ..kernels.gemm import Panels, gemm
 from .base import Array, Context, Diffs, Layer
 
 _SHARED_WEIGHTS = 1 << 16  # With more, threads split the weights rather than the batch.
+_FEW_ROWS = 128  # Up to here, it pays to rearrange the batch and leave the weights as they are.
 
 
 class InnerProduct(Layer):
@@ -26,7 +28,11 @@ class InnerProduct(Layer):
         self.per_sample = len(self.top_shapes[0]) > 1 and few_weights
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
-        y = gemm(bottoms[0].reshape(-1, self._inputs), self._matrix(self.params[0].value).T)
+        x, weights = bottoms[0].reshape(-1, self._inputs), self._matrix(self.params[0].value)
+        if 1 < len(x) <= _FEW_ROWS and not self.per_sample and not self.spec.transpose:
+            y = contiguous(Panels(x.T).times(weights).T)  # The weights are read where they lie.
+        else:
+            y = gemm(x, weights.T)
         if self.spec.bias_term:
             y += self.params[1].value
         return [y]
@@ -53,10 +59,12 @@ class InnerProduct(Layer):
 
 def _add_product(left: Array, right: Array, target: Array, overwrite: bool) -> None:
     """Without a second array as large as the weights."""
+    is_thin = len(right) <= _FEW_ROWS
+    panels, left = Panels(right, worthwhile=is_thin), contiguous(left) if is_thin else left
     if overwrite:
-        gemm(left, right, target)
+        panels.times(left, target)
         return
     step = max(64, (1 << 20) // target.shape[1])
     for start in range(0, len(target), step):
         rows = target[start : start + step]
-        np.add(rows, gemm(left[start : start + step], right), out=rows)
+        np.add(rows, panels.times(left[start : start + step]), out=rows)

@@ -7,7 +7,7 @@ import numpy as np
 from protolint.layers import elementwise, joining
 
 from ..arrays import empty, frozen
-from ..kernels.channels import in_blocks
+from ..kernels.channels import constant, in_blocks
 from ..kernels.copying import copy_into
 from .base import Array, Context, Diffs, Layer, Layout
 
@@ -25,6 +25,9 @@ class Eltwise(Layer):
         self.reads_bottoms = self.spec.operation != "SUM"
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
+        return [self.merge(bottoms, rectify=False)]
+
+    def merge(self, bottoms: list[Array], *, rectify: bool) -> Array:
         operation = _OPERATIONS[self.spec.operation]
         flat = [bottom.reshape(-1) for bottom in bottoms]
         spare = [array for array in flat[:2] if array.flags.writeable]
@@ -34,9 +37,11 @@ class Eltwise(Layer):
             total, *others = self._weighted([array[block] for array in flat])
             for other in others:
                 total = operation(total, other, out=y[block])
+            if rectify:
+                np.maximum(total, constant(0, len(total)), out=total)
 
         in_blocks(combine, y)
-        return [y]
+        return y
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context

@@ -38,24 +38,24 @@ class ReLU(Layer):
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
-        dy, signs, slope = (
-            diffs[0].reshape(-1),
-            (bottoms or tops)[0].reshape(-1),
-            self.spec.negative_slope,
-        )
-        dx = reuse(dy)
+        return [rectified_gradient(diffs[0], (bottoms or tops)[0], self.spec.negative_slope)]
 
-        def differentiate(block: slice) -> None:
-            if not slope:
-                where_positive(dy[block], signs[block], dx[block])
-                return
-            passed = where_positive(dy[block], signs[block], empty(dy[block].shape))
-            leaked = np.subtract(dy[block], passed, out=dx[block])
-            leaked *= slope
-            leaked += passed
 
-        in_blocks(differentiate, dy)
-        return [dx]
+def rectified_gradient(diff: Array, signs: Array, slope: float = 0) -> Array:
+    dy, signs = diff.reshape(-1), signs.reshape(-1)
+    dx = reuse(dy)
+
+    def differentiate(block: slice) -> None:
+        if not slope:
+            where_positive(dy[block], signs[block], dx[block])
+            return
+        passed = where_positive(dy[block], signs[block], empty(dy[block].shape))
+        leaked = np.subtract(dy[block], passed, out=dx[block])
+        leaked *= slope
+        leaked += passed
+
+    in_blocks(differentiate, dy)
+    return dx.reshape(diff.shape)
 
 
 class Dropout(Layer):

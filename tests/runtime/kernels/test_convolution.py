@@ -87,7 +87,7 @@ def test_every_kernel_equals_the_reference(problem, team, shrink):
                 packed = kernel.pack(weights)
                 y = kernel.forward(x, packed, lambda piece: np.add(piece, 1, out=piece))
                 dx, dw = kernel.backward(dy, x, packed)
-                dw = kernel.unpack(dw).reshape(weights.shape)
+                dw = dw.reshape(weights.shape)
                 assert_close(y, expected[0] + 1)
                 assert_close(dx, expected[1])
                 assert_close(dw, expected[2])

@@ -1,0 +1,111 @@
+"""Convolution of few channels, such as an image's, unfolded along the width only."""
+
+from functools import reduce
+from math import inf
+
+import numpy as np
+
+from ..arrays import Array, empty
+from ..threads import parallel, shares, spans
+from .convolution import MOVE, RUN, Finish, Operands, added, product_cost
+from .copying import copy_into
+from .gemm import summed_products
+from .im2col import Im2col
+from .windows import clear_outside, extents, overlap, strided
+
+_CHUNK = 200_000  # Elements of the strips and the output that are worked on at once.
+_FEWEST_ROWS = 96  # In the product for one row of the output.
+
+
+class Strips(Im2col):
+    """A strip is the image's full height under one position of the kernel: (H, kernel width * C).
+
+    Each window is then a contiguous run of a strip, so the columns are an overlapping view.
+    """
+
+    def cost(self) -> float:
+        problem, window = self.problem, self.window
+        if window.dilation != (1, 1) or self.groups > 1 or problem.weights > _CHUNK:
+            return inf
+        depth = problem.channels * window.taps
+        runs = problem.positions * window.stride[0]
+        inputs = problem.batch * problem.channels * window.size[0] * window.size[1]
+        unfolding = runs * (RUN + MOVE * depth / window.kernel[0]) + 3 * MOVE * inputs
+        product = product_cost(problem.positions, depth, problem.outputs)
+        partial_sums = 2 * MOVE * problem.weights * problem.positions / self._rows(problem.batch)
+        backward = problem.trains * (unfolding + product + partial_sums)
+        return unfolding + 0.8 * product + backward + problem.propagates * self._fold_cost()
+
+    def forward(self, x: Array, packed: Operands, finish: Finish) -> Array:
+        y = empty((*self.window.out, x.shape[2], self.problem.outputs))
+        images = self._images(x)
+
+        def convolve(span: slice) -> None:
+            piece = y[:, span]
+            packed.forward.times(self._windows(images, span), _by_row(piece))
+            finish(piece)
+
+        parallel(convolve, self._spans(x.shape[2]))
+        return y
+
+    def backward(
+        self, dy: Array, x: Array | None, packed: Operands | None
+    ) -> tuple[Array | None, Array | None]:
+        dx = None if packed is None else super().backward(dy, None, packed)[0]
+        if x is None:
+            return dx, None
+        images = self._images(x)
+
+        def differentiate(span: slice) -> Array:
+            by_row = summed_products(
+                self._windows(images, span).swapaxes(1, 2), _by_row(dy[:, span])
+            )
+            return np.add.reduce(by_row)
+
+        dw = reduce(added, parallel(differentiate, self._spans(x.shape[2])))
+        return dx, self._in_weight_order(dw.T)
+
+    def _rows(self, batch: int) -> int:
+        """The rows of one product: as many output columns as fit the cache, of every item."""
+        window, problem = self.window, self.problem
+        strip = window.stride[0] * window.kernel[1] * problem.channels
+        rows = max(_FEWEST_ROWS, batch, _CHUNK // (window.out[0] * (strip + problem.outputs)))
+        return min(rows, batch * window.out[1])
+
+    def _spans(self, batch: int) -> list[slice]:
+        width = self.window.out[1]
+        threads = len(shares(width, self.problem.positions * self.problem.outputs))
+        rounds = max(1, round(width * batch / self._rows(batch) / threads))
+        return spans(width, min(width, rounds * threads))
+
+    def _images(self, x: Array) -> Array:
+        """(N, H, W, C), padded."""
+        seen = self.window.seen(self.window.whole)
+        inner, source = zip(*map(overlap, seen, x.shape), strict=True)
+        images = empty((x.shape[2], *extents(seen), x.shape[3]))
+        spatial = images.transpose(1, 2, 0, 3)
+        copy_into(spatial[inner], x[source])
+        clear_outside(spatial, inner)
+        return images
+
+    def _windows(self, images: Array, span: slice) -> Array:
+        """(H', output columns * N, taps * C)"""
+        (height, width), (down, across) = self.window.kernel, self.window.stride
+        item, line, pixel, number = images.strides
+        shape, run = (span.stop - span.start, *images.shape[:2]), width * images.shape[3]
+        strips = empty((*shape, run))
+        # As single elements of raw bytes, short runs are copied twice as fast.
+        raw = np.dtype((np.void, run * number))
+        step = across * pixel
+        source = np.ndarray(shape, raw, images, span.start * step, (step, item, line))
+        strips.view(raw)[..., 0] = source
+        return strided(
+            strips,
+            (self.window.out[0], shape[0] * shape[1], height * run),
+            (down * run * number, strips.strides[1], number),
+        )
+
+
+def _by_row(piece: Array) -> Array:
+    """(H', output columns * N, K)"""
+    return piece.reshape(len(piece), -1, piece.shape[-1])
