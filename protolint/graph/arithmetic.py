@@ -14,6 +14,11 @@ def equations(layer: Layer) -> dict[int, str]:
     return {axis: f"{formulas[axis]} = {show_dim(top[axis])}" for axis in sorted(formulas)}
 
 
+def states_size(layer: Layer, axis: int) -> bool:
+    """Whether the size of this axis is the layer's `num_output`, whatever comes in."""
+    return equations(layer).get(axis, "").startswith("num_output")
+
+
 def arithmetic(layer: Layer) -> list[str]:
     """The equations as lines, with axes that share one named together."""
     axes: dict[str, list[str]] = {}

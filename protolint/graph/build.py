@@ -171,11 +171,11 @@ class _Builder:
         if given and isinstance(spec, ImageSource | HDF5Data):
             tops = _with_given_batch(tops, given)
         broken = None in bottoms and any(blob.broken for blob in layer.bottoms)
-        for index, (blob, shape) in enumerate(zip(layer.tops, tops, strict=False)):
+        for index, blob in enumerate(layer.tops):
             if broken and index not in given:
                 blob.broken = True
-            else:
-                blob.shape = shape
+            elif index < len(tops):
+                blob.shape = tops[index]
         if params or layer.message.param:
             self.params.attach(layer, params)
 
@@ -191,8 +191,9 @@ def _with_given_batch(tops: Sequence[Shape | None], given: dict[int, Shape]) -> 
 
 def _check_counts(layer: Layer, spec_class: type[Spec]) -> None:
     bottoms = len(layer.bottoms)
-    _check_arity("bottom", bottoms, spec_class.bottoms)
-    _check_arity("top", len(layer.tops), spec_class.tops)
+    if bottoms != spec_class.bottoms[0] or len(layer.tops) != spec_class.tops[0]:
+        _check_arity("bottom", bottoms, spec_class.bottoms)
+        _check_arity("top", len(layer.tops), spec_class.tops)
     flags = len(layer.message.propagate_down)
     if flags and flags != bottoms:
         text = f"it has {counted(bottoms, 'bottom')} but {counted(flags, '`propagate_down` value')}"

@@ -5,7 +5,8 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from protolint.findings import Finding, Label
-from protolint.graph.arithmetic import equations
+from protolint.graph.arithmetic import equations, states_size
+from protolint.graph.changes import likely_changes
 from protolint.graph.model import Blob, Graph, Layer
 from protolint.graph.remedies import Remedies
 from protolint.layers.base import Dim, LayerError
@@ -14,6 +15,8 @@ from protolint.layers.joining import Crop
 from protolint.wording import quoted, shape_text
 
 _MOST_TRACES = 20  # Each walks back through the net, so thousands would be quadratic.
+_LONGEST_LINEAGE = 2000
+_MOST_SUSPECTS = 40  # Layers for which changes are tried.
 _MOST_STEPS = 3  # Shown for one branch.
 
 
@@ -78,18 +81,25 @@ def _traced(
         branches = [_steps(lineage, shared, axis) for lineage in lineages]
         shown = [_shortened(branch) for branch in _from_parting(branches) if branch]
         name = axis_name(axis, len(culprits[0].shape or ()))
-        sizes = [_size(blob, axis) for blob in culprits]
-        labels = [Label(s.layer.span, f"{name}: {s.equation}") for steps in shown for s in steps]
+        sizes = [_size(blob, axis) or 0 for blob in culprits]
+        labels = [Label(s.layer.span, f"{name}: {s.equation}") for part in shown for s in part]
         finding = finding._replace(
-            message=f"{finding.message} ({name}: {' against '.join(map(show_dim, sizes))})",
+            message=f"{finding.message} ({name}: {' against '.join(map(str, sizes))})",
             related=(*finding.related, *dict.fromkeys(labels)),
         )
         if shown:
             lines.append("the sizes part where " + ", while ".join(map(_story, shown)))
-        suspects = [step.layer for branch in branches for step in branch]
-        if edit := remedies.field_edit(layer, suspects, sizes, axis):
-            options = [edit.advice]
-            finding = finding._replace(fix=edit.fix)
+        steps = [step.layer for branch in branches for step in branch][-_MOST_SUSPECTS:]
+        path = [
+            b.producer
+            for lineage in lineages
+            for b in lineage[::-1]
+            if b not in shared and b.producer
+        ]
+        changes = likely_changes(steps, path[:_MOST_SUSPECTS], axis, sizes)
+        if change := remedies.best_change(layer, changes):
+            options.insert(0, f"set {change.advice}")
+            finding = finding._replace(fix=change.fix())
     if advice := remedies.input_size(layer, lineages[0][-1], axis):
         options.append(advice)
     if options:
@@ -105,6 +115,8 @@ def _lineage(blob: Blob, axis: int) -> list[Blob]:
     """The blob, then those from which its size on this axis descends."""
     lineage: list[Blob] = []
     while blob.producer is not None and len(blob.shape or ()) > axis:
+        if len(lineage) == _LONGEST_LINEAGE:
+            return []
         lineage.append(blob)
         layer = blob.producer
         if not layer.bottoms:
@@ -124,9 +136,9 @@ def _steps(lineage: list[Blob], shared: set[Blob], axis: int) -> list[_Step]:
         layer, size = blob.producer, _size(blob, axis)
         if blob in shared or layer is None or not layer.bottoms:
             break
-        equation = equations(layer).get(axis) if blob.shape == layer.tops[0].shape else None
-        is_stated = equation is not None and equation.startswith("num_output")
+        is_stated = states_size(layer, axis)
         if is_stated or parent is None or _size(parent, axis) != size:
+            equation = equations(layer).get(axis) if blob.shape == layer.tops[0].shape else None
             steps.append(_Step(layer, size, equation or show_dim(size)))
         if is_stated:  # Nothing earlier matters.
             break

@@ -1,35 +1,15 @@
 """Finding a change that mends a wrong size. Each is tried on the whole net before it is offered."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import takewhile
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
 
-from protolint.findings import Fix
+from protolint.graph.changes import Change
 from protolint.graph.model import Blob, Graph, Layer
-from protolint.layers.base import Dim, LayerError, Shape, Spec
+from protolint.layers.base import LayerError, Shape, Spec
 from protolint.layers.dims import with_dim
-from protolint.layers.window import Sliding
-from protolint.rules.fixes import set_field, unsafe
-from protolint.schema.message import Message
 from protolint.wording import listed, quoted
 
 _MOST_WORK = 40_000  # Layers to propagate through for one graph, so that a check stays quick.
-_MOST_PAD_CHANGE = 4
-_MOST_INPUT_CHANGE = 256
-_PAD_FIELDS = ("pad", "pad_h", "pad_w")
-
-
-class FieldEdit(NamedTuple):
-    advice: str
-    fix: Fix | None
-
-
-class _Change(NamedTuple):
-    """New values for fields of a layer's first block, in place of `replaced`."""
-
-    layer: Layer
-    values: dict[str, list[int]]
-    replaced: tuple[str, ...]
+_MOST_INPUT_CHANGE = 128
 
 
 class Remedies:
@@ -38,28 +18,17 @@ class Remedies:
         self.errors = errors
         self.work = 0
 
-    def field_edit(
-        self, failed: Layer, steps: list[Layer], sizes: list[Dim], axis: int
-    ) -> FieldEdit | None:
-        """A pad or `num_output` for one of `steps`, the layers that led to the two `sizes`."""
-        changes = [change for step in steps for change in _pad_changes(step, axis)]
-        changes.sort(key=lambda change: change[0])
-        candidates = [change for _, change in changes] + [
-            _Change(step, {"num_output": [size]}, ("num_output",))
-            for step in reversed(steps)
-            if step.spec is not None and "num_output" in step.spec.required and axis < 2
-            for size in sizes
-            if size
-        ]
-        best: tuple[int, _Change] | None = None
-        for change in candidates:
-            spec = _changed_spec(change)
+    def best_change(self, failed: Layer, changes: list[Change]) -> Change | None:
+        """The first that leaves the fewest errors."""
+        best: tuple[int, Change] | None = None
+        for change in changes:
+            spec = change.spec()
             left = None if spec is None else self._errors_left(failed, {change.layer: spec}, {})
             if left is not None and (best is None or left < best[0]):
                 best = left, change
-                if not left:
-                    break
-        return None if best is None else _field_edit(best[1])
+            if left == 0 or self.work > _MOST_WORK:
+                break
+        return None if best is None else best[1]
 
     def input_size(self, failed: Layer, source: Blob, axis: int) -> str | None:
         """The nearest sizes of the source's spatial axes, below and above, that would do."""
@@ -96,10 +65,13 @@ class Remedies:
         nearest = []
         for index, size in enumerate(sizes):
             assert size is not None
-            near = range(size, size + step * _MOST_INPUT_CHANGE, step)
+            # Far smaller inputs mend most mismatches, by leaving one pixel in each branch.
+            end = (
+                size + _MOST_INPUT_CHANGE if step > 0 else max(size - _MOST_INPUT_CHANGE, size // 2)
+            )
             works = (
                 candidate
-                for candidate in takewhile(lambda candidate: candidate > 0, near)
+                for candidate in range(size, end, step)
                 if errors_left(with_dim(unknown, index, candidate)) == unavoidable
             )
             nearest.append(next(works, None))
@@ -144,70 +116,3 @@ class Remedies:
 
 def _is_vaguer(shape: Shape | None, blob: Blob) -> bool:
     return blob.shape is not None and (shape is None or shape.count(None) > blob.shape.count(None))
-
-
-def _pad_changes(layer: Layer, axis: int) -> Iterator[tuple[tuple[bool, int], _Change]]:
-    """Other pads for a layer, each with a rank: the usual ones first, then the nearest."""
-    spec, bottom = layer.spec, layer.bottoms[0].shape
-    if not isinstance(spec, Sliding) or bottom is None:
-        return
-    window = spec.geometry(bottom)
-    index = axis - window.axis - 1
-    if index < 0:
-        return
-    old, centring = window.pad[index], (window.extent(index) - 1) // 2
-    nearby = range(max(old - _MOST_PAD_CHANGE, 0), old + _MOST_PAD_CHANGE + 1)
-    for pad in sorted({0, centring, *nearby} - {old}):
-        rank = (pad != centring, abs(pad - old))
-        on_this_axis = [*window.pad[:index], pad, *window.pad[index + 1 :]]
-        centred = [(window.extent(other) - 1) // 2 for other in range(len(window.pad))]
-        for pads in [[pad] * len(window.pad), on_this_axis, *[centred] * (pad == centring)]:
-            if len(set(pads)) == 1:
-                values = {"pad": pads[:1]}
-            else:
-                values = {"pad_h": pads[:1], "pad_w": pads[1:]} if len(pads) == 2 else {"pad": pads}
-            yield rank, _Change(layer, values, _PAD_FIELDS)
-
-
-def _with_fields(message: Message, fields: dict[str, Any]) -> Message:
-    copy = type(message)(message.block, message.origin)
-    vars(copy).update(fields)
-    return copy
-
-
-def _changed_spec(change: _Change) -> Spec | None:
-    spec = change.layer.spec
-    assert spec is not None
-    name = spec.blocks[0]
-    block: Message = getattr(spec.layer, name)
-    fields = {field: value for field, value in vars(block).items() if field not in change.replaced}
-    for field, values in change.values.items():
-        if field not in block.descriptor.fields:  # A fork's layer may spell it otherwise.
-            return None
-        fields[field] = values if block.descriptor.fields[field].repeated else values[0]
-    layer = _with_fields(spec.layer, {**vars(spec.layer), name: _with_fields(block, fields)})
-    try:
-        return type(spec)(layer, spec.phase)
-    except LayerError:
-        return None
-
-
-def _field_edit(change: _Change) -> FieldEdit:
-    layer = change.layer
-    assert layer.spec is not None
-    text = " ".join(f"{field}: {v}" for field, values in change.values.items() for v in values)
-    where = f"`{text}` in {quoted(layer.name) if layer.name else layer.title}"
-    block: Message = getattr(layer.message, layer.spec.blocks[0])
-    (field, values), *others = change.values.items()
-    written = [name for name in change.replaced if name in block]
-    old = getattr(block, field)
-    if (
-        others
-        or len(values) > 1
-        or written not in ([], [field])
-        or (isinstance(old, list) and len(old) > 1)
-    ):
-        return FieldEdit(f"set {where}", None)
-    return FieldEdit(
-        f"set {where}", unsafe(f"Set {where}", [set_field(block, field, str(values[0]))])
-    )

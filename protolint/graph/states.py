@@ -89,3 +89,8 @@ def _phases_of(layer: Message) -> set[str]:
 def depends_on_stage(layer: Message) -> bool:
     """Whether a stage or a level decides if the layer is there."""
     return any(vars(rule).keys() - {"phase"} for rule in (*layer.include, *layer.exclude))
+
+
+def waits_for_stage(layer: Message, phase: str) -> bool:
+    """Whether some stage or level could bring a layer into this phase."""
+    return phase in _phases_of(layer) and depends_on_stage(layer)

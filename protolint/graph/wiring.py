@@ -5,7 +5,7 @@ from functools import cached_property
 from protolint.document import Document
 from protolint.findings import Finding, Fix, Label
 from protolint.graph.model import Blob, Graph, Layer
-from protolint.graph.states import depends_on_stage, is_included
+from protolint.graph.states import depends_on_stage, is_included, waits_for_stage
 from protolint.schema.message import Message
 from protolint.wording import closest, quoted
 
@@ -47,10 +47,13 @@ class Wiring:
         return layer
 
     @cached_property
-    def _producers(self) -> dict[str, Message]:
-        """The first layer, in any state, that makes each blob."""
-        layers = reversed(self.graph.net.layer)
-        return {top: layer for layer in layers for top in layer.top if top not in layer.bottom}
+    def _producers(self) -> dict[str, list[Message]]:
+        """The layers, in any state, that make each blob."""
+        producers: dict[str, list[Message]] = {}
+        for layer in self.graph.net.layer:
+            for top in set(layer.top).difference(layer.bottom):
+                producers.setdefault(top, []).append(layer)
+        return producers
 
     def _missing_bottom(self, layer: Layer, name: str) -> Blob:
         if name not in self.missing:
@@ -63,18 +66,8 @@ class Wiring:
         span = layer.message.where_value("bottom", len(layer.bottoms))
         message = f"{layer.title} reads blob {quoted(name)}, which no earlier layer produces"
         finding = Finding(message, span, "unknown-bottom")
-        state = self.graph.state
-        if producer := self._producers.get(name):
-            top = producer.where("top", producer.top.index(name))
-            if is_included(producer, state):
-                help = "layers run in file order; move its producer above this layer"
-                return finding._replace(help=help, related=(Label(top, "produced here, later"),))
-            self.needs_other_stage |= depends_on_stage(producer)
-            return finding._replace(
-                message=f"{message} in the {state.phase} phase",
-                help="give that phase a producer too, or give this layer the same `include` rule",
-                related=(Label(top, "produced here, but its rules leave this layer out"),),
-            )
+        if name in self._producers:
+            return self._explain_absent_producer(finding, name)
         if len(self.missing) > _MAX_GUESSES:
             return finding
         named = next((other for other in self.graph.layers if other.name == name), None)
@@ -88,6 +81,23 @@ class Wiring:
             return finding._replace(help="add a layer with that top, or remove this one")
         fix = Fix.replace(span, f'"{guess}"', f"Change to `{guess}`", safe=False)
         return finding._replace(help=help, fix=fix)
+
+    def _explain_absent_producer(self, finding: Finding, name: str) -> Finding:
+        state, producers = self.graph.state, self._producers[name]
+        label = "produced here, but its rules leave this layer out"
+        if producer := next((layer for layer in producers if is_included(layer, state)), None):
+            help = "layers run in file order; move its producer above this layer"
+            label = "produced here, later"
+        else:
+            finding = finding._replace(message=f"{finding.message} in the {state.phase} phase")
+            staged = [layer for layer in producers if waits_for_stage(layer, state.phase)]
+            producer = (staged or producers)[0]
+            help = "give that phase a producer too, or give this layer the same `include` rule"
+            if staged:
+                self.needs_other_stage = True
+                help = "its producer needs another stage or level: see `--stage` and `--level`"
+        top = producer.where("top", producer.top.index(name))
+        return finding._replace(help=help, related=(Label(top, label),))
 
     def _produced_twice(self, layer: Layer, index: int, earlier: Blob) -> None:
         assert earlier.producer is not None

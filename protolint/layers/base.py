@@ -2,10 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple
 
 from protolint.findings import Fix
-from protolint.layers.dims import INT_MAX, MAX_AXES, differ, least_count, shapes_differ, show_axes
+from protolint.layers.dims import (
+    INT_MAX,
+    MAX_AXES,
+    differ,
+    differing_axis,
+    least_count,
+    shapes_differ,
+    show_axes,
+)
 from protolint.layers.dims import Dim as Dim
 from protolint.layers.dims import Shape as Shape
 from protolint.layers.fillers import FILLER_TYPES, filler_fault
@@ -133,17 +141,18 @@ class Spec:
         if None in bottoms:
             tops, params = self.partial_top_shapes(bottoms), [None] * len(self.params)
         else:
-            known = cast("list[Shape]", bottoms)
-            tops, params = self.top_shapes(known), self.param_shapes(known)
+            known: Any = bottoms
+            tops, params = self.top_shapes(known), self.param_shapes(known) if self.params else ()
         if given:
             tops = [given.get(index, shape) for index, shape in enumerate(tops)]
         for index, shape in enumerate(tops):
             if shape is not None and shape not in bottoms:
                 self.check_size(shape, index)
-        for slot, shape in zip(self.params, params, strict=True):
+        for index, slot in enumerate(self.params):
+            shape = params[index]
             if shape is not None:
-                self.check_size(shape, f"its {slot.role} blob")
-            if slot.filler is not None and not self.layer.blobs:
+                self.check_size(shape, slot.role)
+            if slot.filler is not None and slot.filler.block and not self.layer.blobs:
                 self.check_filler(slot.filler, shape, slot.at)
         return tops, params
 
@@ -239,21 +248,25 @@ class Spec:
         return tuple(common)
 
     def check_shape(self, bottoms: list[Shape], index: int, wanted: Shape, meaning: str) -> None:
-        if shapes_differ(bottoms[index], wanted):
-            message = (
-                f"{self.describe(index, bottoms[index])} must be {shape_text(wanted)}: {meaning}"
-            )
-            raise LayerError("shape-mismatch", message, at=("bottom", index), bottoms=[index])
+        shape = bottoms[index]
+        if not shapes_differ(shape, wanted):
+            return
+        message = f"{self.describe(index, shape)} must be {shape_text(wanted)}: {meaning}"
+        error = LayerError("shape-mismatch", message, at=("bottom", index), bottoms=[index])
+        if wanted in bottoms:
+            error.bottoms = [index, bottoms.index(wanted)]
+            error.axis = differing_axis(shape, wanted)
+        raise error
 
     def check_size(self, shape: Shape, blob: int | str) -> None:
-        """Caffe's limits on any blob: a top, given by its index, or one that is described."""
+        """Caffe's limits on any blob: a top, given by its index, or another, by its role."""
         size = 1
         for dim in shape:
             if dim is not None:
                 size *= dim if dim > 0 else 0
         if 0 < size <= INT_MAX and len(shape) <= MAX_AXES:
             return
-        name = quoted(self.layer.top[blob]) if isinstance(blob, int) else blob
+        name = quoted(self.layer.top[blob]) if isinstance(blob, int) else f"its {blob} blob"
         if len(shape) > MAX_AXES:
             message = f"{name} would have {len(shape)} axes; Caffe's limit is {MAX_AXES}"
             raise self.error("blob-too-large", message)

@@ -185,7 +185,7 @@ class Convolution(Unfolding):
         top = (*bottom[:axis], self.num_output, *self.spatial_sizes(bottom, window))
         wide, narrow = (top, bottom) if self.upsamples else (bottom, top)
         columns = (count((wide[axis], *window.kernel)), *narrow[axis + 1 :])
-        self.check_size(columns, "its im2col column buffer")
+        self.check_size(columns, "im2col buffer")
         return [top] * len(bottoms)
 
     def param_shapes(self, bottoms: list[Shape]) -> list[Shape]:

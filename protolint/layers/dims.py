@@ -51,6 +51,12 @@ def shapes_differ(a: Shape, b: Shape) -> bool:
     return len(a) != len(b) or any(map(differ, a, b))
 
 
+def differing_axis(a: Shape, b: Shape, first: int = 0) -> int | None:
+    """The first axis, from `first` on, on which two shapes of one rank differ."""
+    axes = range(first, len(a) if len(a) == len(b) else 0)
+    return next((axis for axis in axes if differ(a[axis], b[axis])), None)
+
+
 def with_dim(shape: Shape, axis: int, dim: Dim) -> Shape:
     return (*shape[:axis], dim, *shape[axis + 1 :])
 

@@ -1,7 +1,7 @@
 """Layers that add, multiply or compare blobs element by element."""
 
 from protolint.layers.base import InPlace, Spec, first_rank
-from protolint.layers.dims import Dim, Shape, count, differ
+from protolint.layers.dims import Dim, Shape, count, differ, differing_axis
 from protolint.wording import counted
 
 
@@ -72,6 +72,8 @@ class Broadcast(Spec):
                 why = f"do not line up: the second must equal the first from axis {start} on"
                 error = self.mismatch(bottoms, 0, 1, why)
                 error.help = self._alignment(bottom, bottoms[1])
+                if start == 0 and error.help is None:
+                    error.axis = differing_axis(bottom[:end], bottoms[1])
                 raise error
         elif end > len(bottom):
             message = (

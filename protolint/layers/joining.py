@@ -194,9 +194,10 @@ class Crop(Spec):
                     f"on {axis_name(axis, len(bottom))}, offset {offset} + {wanted} exceeds {size}",
                     "offset",
                     bottoms=[0, 1],
+                    axis=axis,
                     help=f"use an `offset` of at most {size - wanted}"
                     if wanted <= size
-                    else "the first bottom is the one that is cut, so it must be the larger",
+                    else "swap the bottoms, as the first is the one that is cut",
                 )
         return [bottom[:first] + reference[first : len(bottom)]]
 

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from protolint.layers.base import Arity, InPlace, LayerError, Spec
-from protolint.layers.dims import Shape, count, counts_differ, differ, four_axes, show_dim
+from protolint.layers.dims import (
+    Shape,
+    count,
+    counts_differ,
+    differ,
+    differing_axis,
+    four_axes,
+    show_dim,
+)
 from protolint.wording import shape_text
-
-
-def _spatial_difference(scores: Shape, labels: Shape) -> int | None:
-    """The first axis after the channels on which two maps of the same rank differ."""
-    axes = range(2, len(scores) if len(scores) == len(labels) else 0)
-    return next((axis for axis in axes if differ(scores[axis], labels[axis])), None)
 
 
 class Comparison(Spec):
@@ -38,7 +40,7 @@ class Comparison(Spec):
             f"prediction, but {self.describe(1, labels)} holds {show_dim(count(labels))}",
             at=("bottom", 1),
             bottoms=[0, 1],
-            axis=_spatial_difference(scores, labels),
+            axis=differing_axis(scores, labels, first=2),
             help=f"{advice}labels of shape {shape_text(wanted)} would fit",
         )
 
@@ -95,9 +97,8 @@ class Loss(Comparison):
         self.check_batch(bottoms)
         a, b = bottoms
         if counts_differ(a[1:], b[1:]):
-            axes = (axis for axis in range(len(a)) if len(a) == len(b) and differ(a[axis], b[axis]))
             why = "must hold as many values for each item"
-            raise self.mismatch(bottoms, 0, 1, why, next(axes, None))
+            raise self.mismatch(bottoms, 0, 1, why, differing_axis(a, b))
 
     def allows_force_backward(self, bottom_index: int) -> bool:
         return bottom_index != 1

@@ -52,7 +52,7 @@ class Recurrent(Spec):
         state = (1, streams, self.num_output)
         for index in range(2 + self.has_static_input, len(bottoms)):
             self.check_shape(bottoms, index, state, "the state of each stream")
-        self.check_size((steps, streams, self.gates * self.num_output), "its blob of gates")
+        self.check_size((steps, streams, self.gates * self.num_output), "gate")
         return [(steps, streams, self.num_output), *[state] * (len(self.layer.top) - 1)]
 
     def param_shapes(self, bottoms: list[Shape]) -> list[Shape]:

@@ -72,6 +72,26 @@ def test_the_suggested_edit_mends_the_net(text):
     assert analysis_of(apply_edits(text, only_error(text).fix.edits)).errors == []
 
 
+def test_a_halved_branch_gets_a_stride_and_no_tiny_input():
+    text = (
+        data(1, 4, 32, 32)
+        + conv("main", "data", "kernel_size: 3 pad: 1 stride: 2")
+        + conv("shortcut", "data", "kernel_size: 1")
+        + layer("sum", "Eltwise", "main shortcut")
+    )
+    assert only_error(text).help.endswith("\nset `stride: 2` in `shortcut`")
+
+
+def test_a_bottom_that_needs_a_stage_is_no_error_in_a_check():
+    text = """
+        layer { type: "Input" top: "x" include { phase: TRAIN } }
+        layer { type: "Input" top: "x" include { phase: TEST stage: "val" } }
+        layer { type: "ReLU" bottom: "x" top: "y" }
+    """
+    assert analysis_of(text).errors == []
+    assert "--stage" in graph_of(text).findings[0].help
+
+
 def test_a_kernel_that_is_not_square_gets_a_pad_for_each_axis():
     text = data(1, 4, 9, 9) + conv("a", "data", "kernel_h: 1 kernel_w: 7")
     assert "`pad_h: 0 pad_w: 3` in `a`" in only_error(text + layer("s", "Eltwise", "data a")).help
