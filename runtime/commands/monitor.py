@@ -31,7 +31,7 @@ def brief(scores: Scores) -> str:
     single = [
         f"{name} {values[0]:.4g}" for name, values in scores.outputs.items() if len(values) == 1
     ]
-    return ", ".join(single) or f"loss {scores.loss:.4g}"
+    return ", ".join(single) or "no output is a single number"
 
 
 def weight_report(match: WeightMatch) -> Iterator[str]:

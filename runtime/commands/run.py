@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--metrics", metavar="FILE", help="write losses and test scores as CSV")
     parser.add_argument("--overwrite", action="store_true", help="replace another run's snapshots")
     parser.add_argument("--mpi", action="store_true", help="train on every rank of mpiexec")
+    parser.set_defaults(launcher=[])
 
 
 def run(args: argparse.Namespace) -> int:
@@ -43,6 +44,7 @@ def run(args: argparse.Namespace) -> int:
     if not args.mpi:
         return _train(args, Group())
     group = MpiGroup()
+    args.launcher = ["mpiexec", "-n", str(group.size)]
     args.threads = args.threads or max(default_threads() // group.on_this_machine, 1)
     try:
         return _train(args, group)
@@ -133,7 +135,14 @@ def _protect_snapshots(args: argparse.Namespace, snapshots: Snapshots, last: int
 
 
 def _resume_command(args: argparse.Namespace, state: Path) -> str:
-    words = ["protolint", "run", named_file(args, "solver"), "--snapshot", str(state)]
+    words = [
+        *args.launcher,
+        "protolint",
+        "run",
+        named_file(args, "solver"),
+        "--snapshot",
+        str(state),
+    ]
     if args.stage:
         words += ["--stage", ",".join(args.stage)]
     for name in _FLAGS_TO_REPEAT.split():

@@ -5,6 +5,7 @@ import logging
 
 from protolint.errors import ProtolintError, UsageError
 from protolint.report.text import printable
+from protolint.wording import counted
 
 from ..net import Net
 from ..solver.scores import Scores, average_scores, score_lines
@@ -41,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
         log.info("Loss: %g", scores.loss)
         for line in score_lines(net, scores.outputs):
             log.info("%s", line)
-    print(printable(f"Mean of {args.iterations} batches: {brief(scores)}"))
+    print(printable(f"Mean of {counted(args.iterations, 'iteration')}: {brief(scores)}"))
     return 0
 
 

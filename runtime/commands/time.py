@@ -6,6 +6,7 @@ from time import perf_counter
 
 from protolint.cli.arguments import add_input_argument
 from protolint.report.text import printable
+from protolint.wording import counted
 
 from ..executor import Timings
 from ..net import Net
@@ -44,7 +45,9 @@ def run(args: argparse.Namespace) -> int:
         log.info("Total Time: %g ms.", total)
         log.info("*** Benchmark ends ***")
     _print_table(net, forward, backward)
-    print(f"One iteration takes {total / args.iterations:.2f} ms on {net.threads} threads.")
+    print(
+        f"One iteration takes {total / args.iterations:.2f} ms on {counted(net.threads, 'thread')}."
+    )
     return 0
 
 

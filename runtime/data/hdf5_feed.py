@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ..hdf5 import numeric_dataset, reading
 from .feed import Feed, Indices, Stream
 from .paths import base_folder, locate
 
-_BLOCK_VALUES = 1 << 23  # How much of a file is held in memory: 32 MB.
+_BLOCK_VALUES = 1 << 23  # How much of a file is held in memory: 32 MB of floats.
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,12 +83,12 @@ class Hdf5Feed(Feed):
         block_rows = _BLOCK_VALUES // max(sum(map(prod, self._row_shapes)), 1)
         self._block = None
         with reading(file.path) as opened:
-            datasets = [opened[name].astype(np.float32) for name in self._names]
+            datasets = [opened[name] for name in self._names]
             # Scattered rows of a compressed file cost as much to read as all of it.
             if file.rows <= block_rows or (self._shuffle and file.compressed):
                 held = range(file.rows)
             elif self._shuffle:
-                return [np.array([dataset[row] for row in rows]) for dataset in datasets]
+                return [_scattered_rows(dataset, rows) for dataset in datasets]
             else:
                 held = range(low, min(max(low + block_rows, high), file.rows))
             self._block = file, held, [dataset[held.start : held.stop] for dataset in datasets]
@@ -120,6 +120,14 @@ class Hdf5Feed(Feed):
             shapes = [dataset.shape[1:] for dataset in datasets]
             compressed = any(dataset.compression for dataset in datasets)
             return _File(path, len(datasets[0]), shapes, compressed)
+
+
+def _scattered_rows(dataset: Any, rows: Indices) -> Array:
+    offset = dataset.id.get_offset()  # None if it is stored in chunks.
+    if offset is not None:  # Several times faster than h5py, which also blocks the other threads.
+        return np.memmap(dataset.file.filename, dataset.dtype, "r", offset, dataset.shape)[rows]
+    ascending, places = np.unique(rows, return_inverse=True)
+    return np.asarray(dataset[ascending][places])
 
 
 def _listed_files(listing: Path, named_in: str) -> Iterator[Path]:

@@ -17,6 +17,7 @@ _FORMAT = 1  # That of LMDB 0.9, which Caffe reads and writes.
 _BRANCH, _LEAF, _OVERFLOW = 1, 2, 4  # Kinds of page.
 _VALUE_ELSEWHERE = 1  # A node's flag: it holds the number of an overflow page.
 _DEEPEST = 32
+_READ_AHEAD = 1 << 16  # Pages mostly lie in the order of their keys.
 
 _PAGE = struct.Struct("<Q2xHH2x")  # Own number, kind, end of the table of node offsets.
 _NODE = struct.Struct("<IHH")  # Value size (or child page), flags (or its high bits), key size.
@@ -51,7 +52,7 @@ class LmdbReader:
     def records(self, start: int) -> Iterator[tuple[bytes, bytes]]:
         """The keys and values from the record numbered `start` to the last."""
         seen = 0
-        with self._file.open("rb", buffering=0) as file:
+        with self._file.open("rb", buffering=_READ_AHEAD) as file:
             try:
                 for page, nodes in self._leaves(file, self._meta.root, self._meta.depth):
                     for node in nodes[max(start - seen, 0) :]:

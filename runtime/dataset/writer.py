@@ -73,8 +73,8 @@ def build_database(
                 names = "".join(f"{name}\n" for name in samples.classes)
                 files.enter_context(replacing(classes_file)).write_bytes(encode(names))
             draft.rename(output)
-    except lmdb.Error as error:
-        reason = str(error).rpartition(": ")[2]
+    except (lmdb.Error, OSError) as error:
+        reason = getattr(error, "strerror", None) or str(error).rpartition(": ")[2]
         raise ProtolintError(f"cannot write {output}: {reason}") from None
     finally:
         shutil.rmtree(draft, ignore_errors=True)

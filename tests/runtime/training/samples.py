@@ -8,6 +8,7 @@ import h5py
 import lmdb
 import numpy as np
 import plyvel
+from hypothesis import strategies as st
 
 from protolint.schema.binary import binary_class
 
@@ -68,6 +69,16 @@ def write_sources():
     write_hdf5("first.h5", data=ROWS[:10], label=LABELS[:10].astype(np.int32))
     write_hdf5("second.h5", data=ROWS[10:].astype(np.float64), label=LABELS[10:])
     Path("hdf5.txt").write_text("first.h5\nsecond.h5\n")
+
+
+@st.composite
+def damaged(draw, content):
+    """A file's content with a few of the bytes that matter changed, and perhaps cut short."""
+    changed = bytearray(content)
+    used = np.flatnonzero(np.frombuffer(content, np.uint8))
+    for place in draw(st.lists(st.integers(0, len(used) - 1), max_size=3)):
+        changed[used[place]] = draw(st.integers(0, 255))
+    return bytes(changed[: draw(st.none() | st.integers(0, len(content)))])
 
 
 def data_net(kind, fields, transform="", batch=3):

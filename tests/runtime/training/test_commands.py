@@ -246,6 +246,12 @@ def test_test_gives_caffes_scores(protolint):
         assert float(ours) == pytest.approx(float(value), rel=1e-4)
 
 
+def test_a_net_in_place_of_a_solver_is_one_message(protolint):
+    write_solver("")
+    printed = protolint("run", "net.prototxt", status=2)
+    assert printed == "error: net.prototxt is a net, but a solver is needed here\n"
+
+
 def test_test_refuses_a_layer_without_weights(protolint):
     write_solver("", training_net().replace('name: "conv"', 'name: "new"'))
     printed = protolint("test", "net.prototxt", "--weights", WEIGHTS, status=1)

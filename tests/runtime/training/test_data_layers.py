@@ -79,7 +79,11 @@ def test_shuffling_visits_every_image_once_an_epoch():
 
 @pytest.mark.parametrize("shuffle", ["true", "false"])
 @pytest.mark.parametrize("block_values", [100, 1 << 20])
-def test_hdf5_rows_come_once_an_epoch_however_much_is_held(shuffle, block_values, monkeypatch):
+@pytest.mark.parametrize("storage", [{"dtype": ">f8"}, {"chunks": True}, {"compression": "gzip"}])
+def test_hdf5_rows_come_once_an_epoch(shuffle, block_values, storage, monkeypatch):
+    with h5py.File("second.h5", "w", userblock_size=512) as file:
+        file.create_dataset("data", data=ROWS[10:], **storage)
+        file.create_dataset("label", data=samples.LABELS[10:], **storage)
     monkeypatch.setattr(hdf5_feed, "_BLOCK_VALUES", block_values)
     text = data_net("HDF5Data", f'source: "hdf5.txt" shuffle: {shuffle}', batch=4)
     for epoch in read(open_net(text, seed=1), 12, "data").reshape(2, *ROWS.shape):
@@ -129,19 +133,26 @@ def test_databases_are_neither_locked_nor_changed():
     assert {file: file.read_bytes() for file in Path("level").iterdir()} == before
 
 
-@given(data=st.data())
-@pytest.mark.parametrize("file", ["raw/data.mdb", "first.h5", "mean.binaryproto", "windows.txt"])
-def test_a_damaged_source_gives_a_message_or_batches(file, data, sources):
-    content = bytearray((sources / file).read_bytes())
-    used = [index for index, byte in enumerate(content) if byte]
-    for place in data.draw(st.lists(st.sampled_from(used), max_size=3)):
-        content[place] = data.draw(st.integers(0, 255))
-    Path(file).write_bytes(content[: data.draw(st.none() | st.integers(0, len(content)))])
-    name = {"raw": "raw", "fir": "hdf5", "mea": "mean-file", "win": "context"}[file[:3]]
-    try:
-        assert len(read(open_net(samples.DATA_NETS[name]), 3)) >= 9
-    except ProtolintError as error:
-        assert any(word in str(error) for word in (file.split("/")[0], "net.prototxt"))
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("raw/data.mdb", "raw"),
+        ("encoded/data.mdb", "force-gray"),
+        ("first.h5", "hdf5"),
+        ("mean.binaryproto", "mean-file"),
+        ("windows.txt", "context"),
+    ],
+)
+def test_a_damaged_source_gives_a_message_or_batches(file, name):
+    @given(samples.damaged(Path(file).read_bytes()))
+    def load(content):
+        Path(file).write_bytes(content)
+        try:
+            assert len(read(open_net(samples.DATA_NETS[name]), 3)) >= 9
+        except ProtolintError as error:
+            assert file.split("/")[0] in str(error)
+
+    load()
 
 
 @pytest.mark.parametrize(

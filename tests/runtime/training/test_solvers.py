@@ -4,7 +4,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import given
-from hypothesis import strategies as st
 
 import protolint.runtime as caffe
 from protolint.errors import ProtolintError
@@ -12,7 +11,7 @@ from protolint.schema.binary import binary_class
 from tests.runtime.nets import assert_close
 from tests.runtime.training import record, samples
 from tests.runtime.training.record import RECORDED, needs_caffe
-from tests.runtime.training.samples import resumable, training_net, write_solver
+from tests.runtime.training.samples import damaged, resumable, training_net, write_solver
 
 PLAIN = 'base_lr: 0.05 lr_policy: "fixed" max_iter: 4 snapshot_prefix: "run" '
 
@@ -142,21 +141,23 @@ def test_another_solvers_history_is_refused(written, wanted, message):
         solver.restore("run_iter_4.solverstate")
 
 
-@given(data=st.data())
-@pytest.mark.parametrize("suffix", ["caffemodel", "solverstate", "caffemodel.h5", "solverstate.h5"])
-def test_a_damaged_snapshot_is_named_or_read(suffix, data):
-    kind, h5 = ("Adam", ".h5") if suffix.endswith(".h5") else ("SGD", "")
+@pytest.mark.parametrize("part", ["caffemodel", "solverstate"])
+@pytest.mark.parametrize(("kind", "suffix"), [("SGD", ""), ("Adam", ".h5")])
+def test_a_damaged_snapshot_is_named_or_read(kind, suffix, part):
+    solver = caffe.get_solver(resumable(kind, "HDF5"))
     for file in RECORDED.glob(f"{kind}_iter_3.*"):
         shutil.copy(file, ".")
-    path = Path(f"{kind}_iter_3.{suffix}")
-    content = bytearray(path.read_bytes())
-    for place in data.draw(st.lists(st.integers(0, len(content) - 1), max_size=3)):
-        content[place] ^= 0x55
-    path.write_bytes(content[: data.draw(st.none() | st.integers(0, len(content)))])
-    try:
-        assert restored(resumable(kind, "HDF5"), f"{kind}_iter_3.solverstate{h5}").iter >= 0
-    except ProtolintError as error:
-        assert f"{kind}_iter_3" in str(error)
+    path = Path(f"{kind}_iter_3.{part}{suffix}")
+
+    @given(damaged(path.read_bytes()))
+    def restore(content):
+        path.write_bytes(content)
+        try:
+            solver.restore(f"{kind}_iter_3.solverstate{suffix}")
+        except ProtolintError as error:
+            assert f"{kind}_iter_3" in str(error)
+
+    restore()
 
 
 def test_callbacks_run_around_the_gradients_and_the_rate_can_be_set():
