@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.markdown import Markdown
 
 from protolint.errors import UsageError
-from protolint.report.reference import FAMILIES, rule_page, rules_in_order, summary
+from protolint.report.reference import EXAMPLE_LEGEND, FAMILIES, rule_page, rules_in_order, summary
 from protolint.rules.base import Rule
 from protolint.wording import closest, quoted
 
@@ -21,10 +21,12 @@ def run(args: argparse.Namespace) -> int:
     rules = rules_in_order()
     if args.rule is None:
         _list(rules)
-    elif sys.stdout.isatty():
-        Console().print(Markdown(rule_page(_find(args.rule, rules)), code_theme="ansi_dark"))
+        return 0
+    page = f"{rule_page(_find(args.rule, rules))}\n\n{EXAMPLE_LEGEND}"
+    if sys.stdout.isatty():
+        Console().print(Markdown(page, code_theme="ansi_dark"))
     else:
-        print(rule_page(_find(args.rule, rules)))
+        print(page)
     return 0
 
 

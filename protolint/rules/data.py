@@ -1,8 +1,8 @@
 """Data layers that feed a net something other than what was meant."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.files import find_input
 from protolint.findings import Finding, Label, Severity
 from protolint.graph.model import Graph, Layer
@@ -16,16 +16,13 @@ from protolint.rules.queries import is_tested, is_trained, layers_of, train_test
 from protolint.schema.message import Message
 from protolint.wording import quoted
 
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
-
 _LABEL_NAMES = ("label", "labels")
 _MEAN_TOLERANCE = 0.03  # The means of two parts of one data set are this close.
 _MOST_LINES_READ = 5000  # Keeps a check instant beside a list of a million images.
 
 
 @rule("W801", "preprocessing-differs", Severity.WARNING)
-def preprocessing_differs(analysis: "Analysis") -> Iterator[Finding]:
+def preprocessing_differs(analysis: Analysis) -> Iterator[Finding]:
     """Training and test data are scaled or centred differently.
 
     The net is then tested on values unlike those that it learned from. Crops and mirroring may
@@ -93,7 +90,7 @@ def _are_close(a: list[float], b: list[float]) -> bool:
 
 
 @graph_rule("W802", "suspicious-transform", Severity.WARNING)
-def suspicious_transform(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def suspicious_transform(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """A `transform_param` does not do what it seems to.
 
     The output is `(pixel - mean) * scale`. So `scale` multiplies, and the mean is in pixel units,
@@ -138,7 +135,7 @@ def suspicious_transform(graph: Graph, analysis: "Analysis") -> Iterator[Finding
 
 
 @graph_rule("W803", "misaligned-labels", Severity.WARNING)
-def misaligned_labels(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def misaligned_labels(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """The labels do not belong to the images that they are paired with.
 
     A data layer's tops go by position, whatever their names: images first, labels second. And two
@@ -200,7 +197,7 @@ def _randomness(layer: Layer, *, is_dense: bool) -> tuple[str, str] | None:
 
 
 @graph_rule("W804", "label-out-of-range", Severity.ERROR)
-def label_out_of_range(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def label_out_of_range(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """An image list holds a label for which the net has no output.
 
     Labels count from 0, and Caffe does not check them: it reads and writes outside the scores.
@@ -246,7 +243,7 @@ def label_out_of_range(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @graph_rule("W805", "wrong-backend", Severity.WARNING)
-def wrong_backend(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def wrong_backend(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """A Data layer's `source` is named like an LMDB, but is opened as a LevelDB.
 
     The default `backend` is LEVELDB, and Caffe aborts when it cannot open the source as that.

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from math import sqrt
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.findings import Edit, Finding, Severity
 from protolint.graph.model import Graph, Layer, Param
 from protolint.graph.stalls import Stall, constant_of, find_stalls, weight_of
@@ -23,9 +23,6 @@ from protolint.rules.queries import (
 from protolint.schema.message import Message
 from protolint.source import Span
 from protolint.wording import listed
-
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
 
 _XAVIER = '{ type: "xavier" }'
 _FIELDS_OF = {
@@ -47,7 +44,7 @@ _LARGEST_GAIN = 20
 
 
 @graph_rule("W101", "zero-weights", Severity.NOTE)
-def zero_weights(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def zero_weights(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """Weights start at zero, in a place where training cannot move them.
 
     The default filler is `constant` 0, for weights too. That is harmless in the last layer or at
@@ -99,7 +96,7 @@ def zero_weights(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @graph_rule("W102", "identical-weights", Severity.WARNING)
-def identical_weights(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def identical_weights(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """All the units of a layer start with the same weights.
 
     Under a `constant` filler, the units of a hidden layer compute one and the same feature, and
@@ -144,7 +141,7 @@ def identical_weights(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @graph_rule("W103", "ignored-filler-field", Severity.WARNING)
-def ignored_filler_field(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def ignored_filler_field(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """A filler is given the settings of another type of filler.
 
     A filler without a `type` is `constant`, so `std` alone leaves the weights at 0. `gaussian`
@@ -178,7 +175,7 @@ def ignored_filler_field(graph: Graph, analysis: "Analysis") -> Iterator[Finding
 
 
 @graph_rule("W104", "oversized-weights", Severity.WARNING)
-def oversized_weights(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def oversized_weights(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """Weights start so large that activations explode or saturate.
 
     `gaussian` defaults to a `std` of 1, and `uniform` to the range from 0 to 1. A layer with n
@@ -228,9 +225,7 @@ def _weights(graph: Graph) -> list[Param]:
     return [weight for layer in graph.layers if layer.params and (weight := weight_of(layer))]
 
 
-def _unsupplied(
-    findings: dict[Layer, Finding], graph: Graph, analysis: "Analysis"
-) -> list[Finding]:
+def _unsupplied(findings: dict[Layer, Finding], graph: Graph, analysis: Analysis) -> list[Finding]:
     supplied = supplied_layers(graph, analysis) if findings else set()
     return [finding for layer, finding in findings.items() if layer not in supplied]
 

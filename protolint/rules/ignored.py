@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.findings import Finding, Severity
 from protolint.graph.model import Layer
 from protolint.layers import all_specs
@@ -12,9 +12,6 @@ from protolint.rules.fixes import remove_field, unsafe
 from protolint.rules.queries import distinct_layers
 from protolint.schema.message import Message
 from protolint.wording import listed
-
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
 
 _LEFT_FROM_TRAINING = {("Softmax", "loss_param"), ("Sigmoid", "loss_param")}
 _MOVED_TO_TRANSFORM = ("scale", "mean_file", "crop_size", "mirror")
@@ -27,7 +24,7 @@ _FIELD_CHECKED = {*_OLD_DATA_BLOCKS, "Eltwise", "LRN", "Scale", "Pooling", "Soft
 
 
 @rule("W601", "ignored-block", Severity.WARNING)
-def ignored_block(analysis: "Analysis") -> Iterator[Finding]:
+def ignored_block(analysis: Analysis) -> Iterator[Finding]:
     """A layer has the parameter block of another layer type.
 
     Any block parses in any layer, and Caffe ignores those that the type does not read. A
@@ -64,12 +61,13 @@ def ignored_block(analysis: "Analysis") -> Iterator[Finding]:
 
 
 @rule("W602", "ignored-field", Severity.WARNING)
-def ignored_field(analysis: "Analysis") -> Iterator[Finding]:
+def ignored_field(analysis: Analysis) -> Iterator[Finding]:
     """A field has no effect where it stands.
 
     | Field | Ignored |
     |---|---|
     | `scale`, `mean_file`, `crop_size`, `mirror` | in a data layer's own block |
+    | `scale` | in the `transform_param` of WindowData, which reads its own |
     | `rand_skip` | by Data |
     | `coeff` | by an Eltwise MAX |
     | `k` | by an LRN within a channel |
@@ -119,8 +117,14 @@ def _ignored_fields(layer: Layer) -> Iterator[tuple[str, str, str]]:
     else:
         name = _OLD_DATA_BLOCKS[layer.type]
         block = getattr(message, name)
+        transform = message.transform_param
         for field in _MOVED_TO_TRANSFORM:
-            if field in block and getattr(block, field) != getattr(message.transform_param, field):
+            if getattr(block, field) == getattr(transform, field):
+                continue
+            if (layer.type, field) == ("WindowData", "scale"):  # This one never moved.
+                if field in transform:
+                    yield "transform_param", field, f"move it to `{name}`"
+            elif field in block:
                 yield name, field, "move it to `transform_param`"
         if layer.type == "Data" and block.rand_skip:
             yield name, "rand_skip", "remove it; only ImageData still skips"

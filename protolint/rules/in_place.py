@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from protolint.analysis import Analysis
 from protolint.findings import Finding, Fix, Label, Severity
 from protolint.graph.model import Blob, Graph, Layer
 from protolint.layers.activation import Clip, Dropout, Power, ReLU
@@ -18,9 +19,6 @@ from protolint.rules.queries import is_opaque, is_trained
 from protolint.schema.message import Message
 from protolint.wording import quoted
 
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
-
 _ALWAYS_POSITIVE = ("Sigmoid", "Exp", "Softmax")
 _KEEP_POSITIVES = ("ReLU", "PReLU", "ELU")
 _MOVE_ZERO = (*_ALWAYS_POSITIVE, "BatchNorm", "MVN", "Bias")
@@ -30,7 +28,7 @@ _MOST_RENAMED = 64
 
 
 @graph_rule("W201", "in-place-corrupts-output", Severity.WARNING)
-def in_place_corrupts_output(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def in_place_corrupts_output(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """An in-place layer overwrites values before they have been read.
 
     LRN, Pooling, an Eltwise sum and most other layers cannot write where they read. Nor can a
@@ -64,7 +62,7 @@ def corrupted_outputs(graph: Graph) -> Iterator[Finding]:
 
 
 @graph_rule("W202", "in-place-corrupts-gradient", Severity.WARNING)
-def in_place_corrupts_gradient(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def in_place_corrupts_gradient(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """An in-place layer overwrites values that a gradient is computed from.
 
     Power, Log, BNLL, MVN and Convolution cannot work in place during training. Sigmoid, TanH,

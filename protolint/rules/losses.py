@@ -1,8 +1,8 @@
 """Losses and accuracies that do not measure what they are meant to."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.findings import Finding, Fix, Label, Severity
 from protolint.graph.model import Blob, Graph, Layer
 from protolint.layers.activation import Dropout, ReLU, Softmax
@@ -12,9 +12,6 @@ from protolint.rules.base import graph_rule
 from protolint.rules.fixes import rename, set_nested, unsafe
 from protolint.rules.queries import is_opaque, layers_of, source_of
 from protolint.wording import quoted, shape_text
-
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
 
 # The function that a layer applies to its first bottom before anything else.
 _BUILT_IN = {
@@ -39,7 +36,7 @@ _PASS_FIRST_ONLY = ("Crop", "Filter", "BatchReindex")
 
 
 @graph_rule("W301", "doubled-activation", Severity.WARNING)
-def doubled_activation(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def doubled_activation(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """Softmax or Sigmoid is applied twice.
 
     SoftmaxWithLoss, InfogainLoss and SigmoidCrossEntropyLoss apply the function themselves. Given
@@ -71,7 +68,7 @@ def doubled_activation(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @graph_rule("W302", "activation-before-loss", Severity.WARNING)
-def activation_before_loss(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def activation_before_loss(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """Class scores pass through an activation on their way to the loss.
 
     A classification loss needs scores that can take any value. After a ReLU a negative score
@@ -105,7 +102,7 @@ def activation_before_loss(graph: Graph, analysis: "Analysis") -> Iterator[Findi
 
 
 @graph_rule("W303", "loss-needs-probabilities", Severity.WARNING)
-def loss_needs_probabilities(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def loss_needs_probabilities(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """MultinomialLogisticLoss is given raw scores.
 
     It takes the logarithm of its input and applies no Softmax, so scores that are not
@@ -133,7 +130,7 @@ def loss_needs_probabilities(graph: Graph, analysis: "Analysis") -> Iterator[Fin
 
 
 @graph_rule("W304", "constant-result", Severity.WARNING)
-def constant_result(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def constant_result(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """A loss, an accuracy or a Softmax gives the same result whatever the net predicts.
 
     A Softmax over one class is always 1 and its loss is always 0. An Accuracy whose `top_k`
@@ -179,7 +176,7 @@ def constant_result(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @graph_rule("W305", "label-reaches-prediction", Severity.WARNING)
-def label_reaches_prediction(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def label_reaches_prediction(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """The class scores are computed from the labels that they are held against.
 
     The net learns to copy the answer, scores perfectly, and cannot be deployed. Paths through
@@ -224,7 +221,7 @@ def label_reaches_prediction(graph: Graph, analysis: "Analysis") -> Iterator[Fin
 
 
 @graph_rule("W306", "accuracy-disagrees-with-loss", Severity.WARNING)
-def accuracy_disagrees_with_loss(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def accuracy_disagrees_with_loss(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """An Accuracy counts labels that the loss beside it ignores.
 
     Each layer has its own `ignore_label`. Without one, Accuracy takes the marker for a class,

@@ -1,19 +1,16 @@
 """`param` blocks that do not freeze or train what they were meant to."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.findings import Finding, Severity
 from protolint.graph.model import Graph
 from protolint.rules.base import graph_rule
 from protolint.rules.queries import and_others, is_trained, other_labels
 
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
-
 
 @graph_rule("W406", "negative-multiplier", Severity.WARNING)
-def negative_multiplier(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def negative_multiplier(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """A parameter has a negative `lr_mult` or `decay_mult`.
 
     The first makes it climb the loss, and the second makes it grow without bound. To freeze a
@@ -40,7 +37,7 @@ def negative_multiplier(graph: Graph, analysis: "Analysis") -> Iterator[Finding]
 
 
 @graph_rule("W407", "half-frozen-layer", Severity.WARNING)
-def half_frozen_layer(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def half_frozen_layer(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """A layer's weights are frozen, but its bias has no `param` block and goes on learning.
 
     Each parameter blob has its own block, and one without a block has an `lr_mult` of 1. To train

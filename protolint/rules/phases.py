@@ -1,17 +1,14 @@
 """Phases and states that do not hold the layers that were meant."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.findings import Finding, Label, Severity
 from protolint.graph.model import Graph
 from protolint.rules.base import graph_rule, once_each, rule
 from protolint.rules.fixes import remove_field, unsafe
 from protolint.rules.queries import distinct_layers, is_as_wired, train_test_pairs
 from protolint.wording import quoted
-
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
 
 # Trained weights depend on these, and none has a reason to differ between the phases.
 _PART_OF_THE_MODEL = frozenset(
@@ -21,7 +18,7 @@ _PART_OF_THE_MODEL = frozenset(
 
 
 @rule("W901", "phase-without-include", Severity.WARNING)
-def phase_without_include(analysis: "Analysis") -> Iterator[Finding]:
+def phase_without_include(analysis: Analysis) -> Iterator[Finding]:
     """A layer has a bare `phase`, which does not limit it to that phase.
 
     The layer runs in both phases, and behaves as in the one that it names: a Dropout with
@@ -53,7 +50,7 @@ def phase_without_include(analysis: "Analysis") -> Iterator[Finding]:
 
 
 @graph_rule("W902", "state-overrides-phase", Severity.WARNING)
-def state_overrides_phase(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def state_overrides_phase(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """A `state` block fixes the phase of a net that is written for both.
 
     Under a solver, the net's own `state` wins over TRAIN and TEST, and the solver's `train_state`
@@ -93,7 +90,7 @@ def state_overrides_phase(graph: Graph, analysis: "Analysis") -> Iterator[Findin
 
 
 @graph_rule("W903", "unreachable-layer", Severity.WARNING)
-def unreachable_layer(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def unreachable_layer(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """A layer's `include` rule can hold in no state.
 
     All the conditions of one rule must hold together. For alternatives, write several rules.
@@ -120,7 +117,7 @@ def unreachable_layer(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @rule("W904", "phases-disagree", Severity.WARNING)
-def phases_disagree(analysis: "Analysis") -> Iterator[Finding]:
+def phases_disagree(analysis: Analysis) -> Iterator[Finding]:
     """The test net computes something else than the net whose weights it takes.
 
     An activation or normalisation is there in training only, or a layer that is written once for
@@ -140,7 +137,7 @@ def phases_disagree(analysis: "Analysis") -> Iterator[Finding]:
     return once_each(_disagreements(*pair, analysis) for pair in train_test_pairs(analysis))
 
 
-def _disagreements(train: Graph, test: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def _disagreements(train: Graph, test: Graph, analysis: Analysis) -> Iterator[Finding]:
     shared = {layer.message for layer in test.layers}
     if all(layer.message in shared for layer in train.layers if layer.type in _PART_OF_THE_MODEL):
         return

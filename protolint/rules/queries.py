@@ -2,37 +2,36 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from protolint.analysis import Analysis
 from protolint.findings import Label, Severity
 from protolint.graph.model import Blob, Graph, Layer
 from protolint.graph.states import depends_on_stage
 from protolint.layers.base import Spec
 from protolint.wording import counted
 
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
-
 SpecType = TypeVar("SpecType", bound=Spec)
 
 _MOST_LABELS = 3
 _MOST_VIEWS = 8
 # Most rules look at a few layer types, so one pass over a graph serves them all.
-_BY_CLASS: WeakKeyDictionary[Graph, dict[type, list[tuple[Layer, Any]]]] = WeakKeyDictionary()
+_BY_CLASS: WeakKeyDictionary[Graph, dict[Any, list[tuple[Layer, Any]]]] = WeakKeyDictionary()
 
 
 def layers_of(graph: Graph, kind: type[SpecType]) -> list[tuple[Layer, SpecType]]:
     """The sound layers of a kind, each with its spec; those of one class in the net's order."""
     if graph not in _BY_CLASS:
-        _BY_CLASS[graph] = by_class = defaultdict(list)
+        by_class = defaultdict(list)
         for layer in graph.layers:
             by_class[type(layer.spec)].append((layer, layer.spec))
+        _BY_CLASS[graph] = by_class
     groups = _BY_CLASS[graph].items()
     return [pair for spec_class, pairs in groups if issubclass(spec_class, kind) for pair in pairs]
 
 
-def distinct_layers(analysis: "Analysis") -> Iterable[Layer]:
+def distinct_layers(analysis: Analysis) -> Iterable[Layer]:
     """One layer for each block of text, for a rule whose verdict is the same in every state."""
     layers = (layer for graph in reversed(analysis.graphs) for layer in graph.layers)
     return {layer.message: layer for layer in layers}.values()
@@ -52,7 +51,7 @@ def learns(layer: Layer) -> bool:
     return any(param.lr_mult for param in layer.params)
 
 
-def is_intact(graph: Graph, analysis: "Analysis") -> bool:
+def is_intact(graph: Graph, analysis: Analysis) -> bool:
     """No layer or connection was lost to an error, so what is absent was never written."""
     return all(blob.producer for layer in graph.layers for blob in layer.bottoms) and not any(
         document.is_damaged(graph.net)
@@ -61,13 +60,13 @@ def is_intact(graph: Graph, analysis: "Analysis") -> bool:
     )
 
 
-def is_as_wired(graph: Graph, analysis: "Analysis") -> bool:
+def is_as_wired(graph: Graph, analysis: Analysis) -> bool:
     """It is intact, and its stages are not our guess, which may leave loose ends."""
     is_guess = not analysis.solver and any(map(depends_on_stage, graph.net.layer))
     return not is_guess and is_intact(graph, analysis)
 
 
-def is_trained(graph: Graph, analysis: "Analysis") -> bool:
+def is_trained(graph: Graph, analysis: Analysis) -> bool:
     """A solver trains it, or it is the TRAIN phase of a net that is written for training."""
     if analysis.solver:
         return graph is analysis.solver.train
@@ -77,7 +76,7 @@ def is_trained(graph: Graph, analysis: "Analysis") -> bool:
     )
 
 
-def is_tested(graph: Graph, analysis: "Analysis") -> bool:
+def is_tested(graph: Graph, analysis: Analysis) -> bool:
     """It is a solver's test net, a deploy net, or a TEST phase with layers of its own."""
     if graph.state.phase != "TEST":
         return False
@@ -88,7 +87,7 @@ def is_tested(graph: Graph, analysis: "Analysis") -> bool:
     )
 
 
-def train_test_pairs(analysis: "Analysis") -> Iterator[tuple[Graph, Graph]]:
+def train_test_pairs(analysis: Analysis) -> Iterator[tuple[Graph, Graph]]:
     """Each test graph, after the training graph that gives it its weights."""
     trained = [graph for graph in analysis.graphs if is_trained(graph, analysis)]
     for test in analysis.graphs:
@@ -98,7 +97,7 @@ def train_test_pairs(analysis: "Analysis") -> Iterator[tuple[Graph, Graph]]:
             yield train, test
 
 
-def supplied_layers(graph: Graph, analysis: "Analysis") -> set[Layer]:
+def supplied_layers(graph: Graph, analysis: Analysis) -> set[Layer]:
     """The layers whose first values are loaded, so that their fillers do not matter."""
     supplied = {layer for layer in graph.layers if layer.message.blobs}
     if analysis.options.weights:
@@ -112,14 +111,14 @@ def supplied_layers(graph: Graph, analysis: "Analysis") -> set[Layer]:
     return supplied
 
 
-def unless_loaded(analysis: "Analysis", *, fatal: bool) -> Severity:
+def unless_loaded(analysis: Analysis, *, fatal: bool) -> Severity:
     """The severity of a finding that the right weights would make harmless."""
     if analysis.options.from_scratch:
         return when_training(analysis) if fatal else Severity.WARNING
     return Severity.WARNING if analysis.options.weights else Severity.NOTE
 
 
-def when_training(analysis: "Analysis") -> Severity:
+def when_training(analysis: Analysis) -> Severity:
     """The severity of a finding that leaves the net unable to learn: it stops `run`."""
     return Severity.ERROR if analysis.options.from_scratch else Severity.WARNING
 

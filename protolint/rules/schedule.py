@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import pairwise
 from math import ceil, log
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.findings import Edit, Finding, Label, Severity
 from protolint.rules.base import solver_rule
 from protolint.rules.fixes import set_field, unsafe
@@ -13,9 +13,6 @@ from protolint.rules.solver_fields import bad_value, heading, lacks, unknown_cho
 from protolint.schema.dialects import FORK_RATE_POLICIES, allows
 from protolint.schema.message import Message
 from protolint.wording import listed
-
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
 
 # Each policy, with the fields that it reads.
 LR_POLICIES = {
@@ -34,7 +31,7 @@ _EARLY = 10_000  # A `max_iter` far beyond this is often a run that is stopped b
 
 
 @solver_rule("S201", "invalid-lr-policy", Severity.ERROR)
-def invalid_lr_policy(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def invalid_lr_policy(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """The learning rate policy is missing or unknown, or lacks what it needs.
 
     `lr_policy` has no default. It is one of fixed, step, multistep, exp, inv, poly and sigmoid.
@@ -81,7 +78,7 @@ def invalid_lr_policy(solver: Message, analysis: "Analysis") -> Iterator[Finding
 
 
 @solver_rule("S202", "no-training", Severity.WARNING)
-def no_training(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def no_training(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """`base_lr` or `max_iter` is missing or 0, so the weights never change.
 
     Both default to 0, and Caffe writes the untrained weights and reports success. A solver with
@@ -119,7 +116,7 @@ def no_training(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @solver_rule("S203", "rate-drops-to-zero", Severity.WARNING)
-def rate_drops_to_zero(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def rate_drops_to_zero(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """The learning rate falls to 0, or to a millionth of `base_lr`, early in the run.
 
     `gamma` defaults to 0. The exp policy multiplies by it at every iteration, so there it must be
@@ -174,7 +171,7 @@ def _iteration_of_drop(solver: Message, number: int) -> int | None:
 
 
 @solver_rule("S204", "rate-never-changes", Severity.WARNING)
-def rate_never_changes(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def rate_never_changes(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """The solver describes a schedule, but the learning rate stays as it starts.
 
     multistep reads `stepvalue` and step reads `stepsize`; fixed reads neither. inv and poly need a
@@ -238,7 +235,7 @@ def rate_never_changes(solver: Message, analysis: "Analysis") -> Iterator[Findin
 
 
 @solver_rule("S205", "rate-grows", Severity.WARNING)
-def rate_grows(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def rate_grows(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """The learning rate rises without end.
 
     `gamma` multiplies the rate, so a drop by ten is `gamma: 0.1`. The inv policy already negates
@@ -262,7 +259,7 @@ def rate_grows(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @solver_rule("S206", "misplaced-step", Severity.WARNING)
-def misplaced_step(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def misplaced_step(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """A `stepvalue` does not take effect at its iteration.
 
     multistep takes the values in file order, so a smaller one waits for a larger one above it.

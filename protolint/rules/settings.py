@@ -1,8 +1,8 @@
 """Layer settings that Caffe accepts, and that spoil what the layer computes."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.findings import Finding, Severity
 from protolint.graph.model import Graph, Layer
 from protolint.layers.activation import Clip, Dropout, Power, ReLU
@@ -25,14 +25,11 @@ from protolint.rules.queries import (
 )
 from protolint.wording import quoted, shape_text
 
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
-
 _HIGHEST_DROPOUT = 0.95
 
 
 @graph_rule("W501", "global-stats-in-training", Severity.NOTE)
-def global_stats_in_training(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def global_stats_in_training(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """A BatchNorm uses its stored statistics during training, so it never collects any.
 
     That is how trained statistics are frozen for fine-tuning, hence a note. From scratch they
@@ -58,7 +55,7 @@ def global_stats_in_training(graph: Graph, analysis: "Analysis") -> Iterator[Fin
 
 
 @graph_rule("W502", "batch-stats-in-testing", Severity.WARNING)
-def batch_stats_in_testing(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def batch_stats_in_testing(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """A BatchNorm uses the statistics of the batch while testing or deployed.
 
     Each prediction then depends on the other items of its batch, and under a solver the test data
@@ -95,7 +92,7 @@ def _stats_finding(layers: list[Layer], fault: str) -> Finding:
 
 
 @graph_rule("W503", "degenerate-batch-norm", Severity.WARNING)
-def degenerate_batch_norm(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def degenerate_batch_norm(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """A BatchNorm cannot work out useful statistics.
 
     With one value for each channel, as after an InnerProduct with a batch of 1, its output is
@@ -133,7 +130,7 @@ def degenerate_batch_norm(graph: Graph, analysis: "Analysis") -> Iterator[Findin
 
 
 @graph_rule("W504", "extreme-dropout", Severity.WARNING)
-def extreme_dropout(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def extreme_dropout(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """A Dropout drops everything, or nearly everything.
 
     `dropout_ratio` is the share that is dropped, not the share that is kept. At 1 the layer
@@ -160,7 +157,7 @@ def extreme_dropout(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @graph_rule("W505", "default-lrn-alpha", Severity.WARNING)
-def default_lrn_alpha(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def default_lrn_alpha(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """An LRN leaves `alpha` at its default of 1, ten thousand times the customary value.
 
     It then flattens its input: 50 comes out as 0.14. Write `alpha: 1` if that is what you want.
@@ -184,7 +181,7 @@ def default_lrn_alpha(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @graph_rule("W506", "window-outside-input", Severity.WARNING)
-def window_outside_input(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def window_outside_input(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """A window reaches values that do not exist.
 
     Pooling rounds its output size up, so a stride larger than the kernel can leave a last window
@@ -223,7 +220,7 @@ def window_outside_input(graph: Graph, analysis: "Analysis") -> Iterator[Finding
 
 
 @graph_rule("W507", "degenerate-activation", Severity.WARNING)
-def degenerate_activation(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def degenerate_activation(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """An activation's settings cancel it.
 
     A ReLU with `negative_slope: 1` changes nothing, and a Clip whose `min` is not below its `max`
@@ -252,7 +249,7 @@ def degenerate_activation(graph: Graph, analysis: "Analysis") -> Iterator[Findin
 
 
 @graph_rule("W508", "repeated-operand", Severity.WARNING)
-def repeated_operand(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def repeated_operand(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """An Eltwise takes the sum or the maximum of a blob and itself.
 
     In a residual block, one of the two was meant to be the branch, or an in-place layer has

@@ -1,8 +1,8 @@
 """Layer names. Caffe carries weights into test nets and out of snapshots by them alone."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.findings import Finding, Fix, Label, Severity
 from protolint.graph.model import Graph, Layer
 from protolint.graph.stalls import constant_of
@@ -13,12 +13,9 @@ from protolint.rules.fixes import rename, unsafe
 from protolint.rules.queries import is_intact, is_opaque, supplied_layers, train_test_pairs
 from protolint.wording import counted, quoted, shape_text
 
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
-
 
 @rule("W701", "duplicate-layer-name", Severity.WARNING)
-def duplicate_layer_name(analysis: "Analysis") -> Iterator[Finding]:
+def duplicate_layer_name(analysis: Analysis) -> Iterator[Finding]:
     """Two layers of one net have the same name, and one of them has weights.
 
     Weights go to the first layer of a name, both when a test net takes them from the training net
@@ -75,7 +72,7 @@ def _duplicates(graph: Graph) -> Iterator[tuple[Layer, Layer, Fix | None]]:
 
 
 @rule("W702", "unshareable-weights", Severity.ERROR)
-def unshareable_weights(analysis: "Analysis") -> Iterator[Finding]:
+def unshareable_weights(analysis: Analysis) -> Iterator[Finding]:
     """A test layer cannot take the weights of the training layer of its name.
 
     Their shapes or their numbers of blobs differ, and Caffe aborts at the first test. An
@@ -142,7 +139,7 @@ def _inputs_differ(trained: Layer, tested: Layer, fault: str) -> Finding:
 
 
 @rule("W703", "untrained-test-layer", Severity.WARNING)
-def untrained_test_layer(analysis: "Analysis") -> Iterator[Finding]:
+def untrained_test_layer(analysis: Analysis) -> Iterator[Finding]:
     """A layer of the test net has weights, and no training layer has its name.
 
     It keeps what its fillers gave it, so the test results mean nothing. Caffe only logs
@@ -159,7 +156,7 @@ def untrained_test_layer(analysis: "Analysis") -> Iterator[Finding]:
     return once_each(_untrained(*pair, analysis) for pair in train_test_pairs(analysis))
 
 
-def _untrained(train: Graph, test: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def _untrained(train: Graph, test: Graph, analysis: Analysis) -> Iterator[Finding]:
     names = {layer.name for layer in train.layers}
     orphans = [each for each in test.layers if each.name not in names and _needs_training(each)]
     if not orphans or not is_intact(train, analysis):
@@ -208,7 +205,7 @@ def _first_of_each_name(graph: Graph) -> dict[str, Layer]:
     return {layer.name: layer for layer in reversed(graph.layers)}
 
 
-def _mismatches(analysis: "Analysis") -> Iterator[tuple[Layer, Layer, bool]]:
+def _mismatches(analysis: Analysis) -> Iterator[tuple[Layer, Layer, bool]]:
     """Each training layer with the test layer that refuses its weights.
 
     The flag says that the training layer is not the first of its name.

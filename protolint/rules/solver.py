@@ -1,8 +1,8 @@
 """A solver's type, its nets and its update rule."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.findings import Finding, Label, Severity
 from protolint.graph.solver import TRAIN_FIELDS
 from protolint.rules.base import solver_rule
@@ -12,9 +12,6 @@ from protolint.rules.solver_fields import bad_value, heading, lacks, unknown_cho
 from protolint.schema.message import Message
 from protolint.wording import closest, quoted
 
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
-
 SOLVER_TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
 _READ_ONLY_BY = {"momentum2": "Adam", "rms_decay": "RMSProp"}
 _USUAL_MOMENTUM = {"Adam": "0.9", "AdaDelta": "0.95"}
@@ -23,7 +20,7 @@ _MOST_GUESSES = 8
 
 
 @solver_rule("S101", "wrong-net-count", Severity.ERROR)
-def wrong_net_count(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def wrong_net_count(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """A solver names no training net, or more than one.
 
     It needs exactly one of `net`, `train_net`, `net_param` and `train_net_param`. `net` serves
@@ -50,7 +47,7 @@ def wrong_net_count(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @solver_rule("S102", "unknown-solver-option", Severity.ERROR)
-def unknown_solver_option(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def unknown_solver_option(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """`type` or `regularization_type` has a value that Caffe does not know.
 
     The types are SGD, Nesterov, AdaGrad, RMSProp, AdaDelta and Adam, and the regularisations are
@@ -75,7 +72,7 @@ def unknown_solver_option(solver: Message, analysis: "Analysis") -> Iterator[Fin
 
 
 @solver_rule("S103", "invalid-solver-value", Severity.ERROR)
-def invalid_solver_value(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def invalid_solver_value(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """A solver setting is outside what Caffe can work with.
 
     AdaGrad and RMSProp take no `momentum`. `rms_decay` is at least 0 and below 1. `iter_size` and
@@ -106,7 +103,7 @@ def invalid_solver_value(solver: Message, analysis: "Analysis") -> Iterator[Find
 
 
 @solver_rule("S104", "harmful-solver-value", Severity.WARNING)
-def harmful_solver_value(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def harmful_solver_value(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """A solver setting keeps the updates from converging.
 
     `momentum` and `momentum2` must be at least 0 and below 1, and `delta` above 0. `weight_decay`
@@ -145,7 +142,7 @@ def harmful_solver_value(solver: Message, analysis: "Analysis") -> Iterator[Find
 
 
 @solver_rule("S105", "missing-momentum", Severity.WARNING)
-def missing_momentum(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def missing_momentum(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """Adam, AdaDelta or Nesterov has no `momentum`.
 
     Caffe's default is 0 for every solver type. It is Adam's beta1, elsewhere 0.9 by default, and
@@ -171,7 +168,7 @@ def missing_momentum(solver: Message, analysis: "Analysis") -> Iterator[Finding]
 
 
 @solver_rule("S106", "ignored-solver-field", Severity.WARNING)
-def ignored_solver_field(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def ignored_solver_field(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """A setting belongs to another type of solver.
 
     Only Adam reads `momentum2`, and only RMSProp reads `rms_decay`. Without a `type` the solver is
@@ -200,7 +197,7 @@ def ignored_solver_field(solver: Message, analysis: "Analysis") -> Iterator[Find
 
 
 @solver_rule("S107", "gpu-only-layer", Severity.WARNING)
-def gpu_only_layer(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def gpu_only_layer(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """A solver on the CPU has a net with STOCHASTIC pooling.
 
     Caffe has it on the GPU only, and aborts at the first forward pass with "Not Implemented Yet".
@@ -243,7 +240,7 @@ def gpu_only_layer(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @solver_rule("S108", "misspelt-stage", Severity.WARNING)
-def misspelt_stage(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def misspelt_stage(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """A solver asks for a stage that no layer mentions, and that is close to one that they do.
 
     Stages are free text, so a misspelt one selects nothing, and the layers meant for it are left
@@ -282,7 +279,7 @@ def misspelt_stage(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @solver_rule("S109", "nothing-saved", Severity.WARNING)
-def nothing_saved(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def nothing_saved(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """Training ends without writing its weights.
 
     `snapshot_after_train` is off, and no periodic snapshot is due before `max_iter`. Without a

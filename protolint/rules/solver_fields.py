@@ -2,20 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.findings import Finding, Fix
 from protolint.schema.message import Message
 from protolint.source import Span
 from protolint.wording import closest, listed, quoted, squashed
 
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
-
 _MOST_FINDINGS = 50  # With more, anything may be hiding.
 
 
-def lacks(solver: Message, analysis: "Analysis", *fields: str) -> bool:
+def lacks(solver: Message, analysis: Analysis, *fields: str) -> bool:
     """None of the fields is written, nor can one be hiding behind another finding."""
     if any(field in solver for field in fields):
         return False

@@ -1,8 +1,8 @@
 """When a solver tests, and on how much."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.files import find_input
 from protolint.findings import Edit, Finding, Label, Severity
 from protolint.layers.data import ImageData
@@ -14,14 +14,11 @@ from protolint.rules.solver_fields import bad_value, lacks
 from protolint.schema.message import Message
 from protolint.wording import counted, quoted
 
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
-
 _SWITCHED_OFF = 10  # Times `max_iter`.
 
 
 @solver_rule("S301", "invalid-test-setup", Severity.ERROR)
-def invalid_test_setup(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def invalid_test_setup(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """The test settings do not add up.
 
     There is one test net for each `test_iter`. Each `test_net` needs one, and further ones test
@@ -75,7 +72,7 @@ def invalid_test_setup(solver: Message, analysis: "Analysis") -> Iterator[Findin
 
 
 @solver_rule("S302", "never-tested", Severity.WARNING)
-def never_tested(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def never_tested(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """The solver has test settings, but never tests what it has learned.
 
     Without `test_iter` no test net is built, and `test_iter: 0` runs no batch. A `test_interval`
@@ -120,7 +117,7 @@ def never_tested(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @solver_rule("S303", "partial-test", Severity.WARNING)
-def partial_test(solver: Message, analysis: "Analysis") -> Iterator[Finding]:
+def partial_test(solver: Message, analysis: Analysis) -> Iterator[Finding]:
     """A test does not read its image list once through.
 
     It reads `test_iter` batches, and the next test goes on from there. With fewer images than the

@@ -1,8 +1,8 @@
 """Nets, and parts of nets, that training does not reach."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.findings import Finding, Label, Severity
 from protolint.graph.model import Blob, Graph, Layer
 from protolint.rules.base import graph_rule
@@ -17,9 +17,6 @@ from protolint.rules.queries import (
 )
 from protolint.wording import quoted
 
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
-
 # Nobody computes these for an output while passing their input on. Softmax and Sigmoid may be.
 _STEPS_IN_A_CHAIN = frozenset(
     {"ReLU", "PReLU", "ELU", "Swish", "Dropout", "BatchNorm", "Scale", "Bias", "LRN"}
@@ -29,7 +26,7 @@ _MOST_READERS = 16  # Of one blob, to search for the one that goes around a laye
 
 
 @graph_rule("W401", "no-loss", Severity.WARNING)
-def no_loss(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def no_loss(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """The training net has nothing to minimise.
 
     It has no loss layer in the TRAIN phase, or no loss has a `loss_weight` above 0. A Python
@@ -82,7 +79,7 @@ def no_loss(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @graph_rule("W402", "nothing-learns", Severity.WARNING)
-def nothing_learns(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def nothing_learns(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """No parameter of the training net can change.
 
     Every layer before the loss has `lr_mult: 0`, or `propagate_down: false` cuts them all off.
@@ -129,7 +126,7 @@ def nothing_learns(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @graph_rule("W403", "dead-branch", Severity.WARNING)
-def dead_branch(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def dead_branch(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """A layer with weights leads to no loss, so it is never trained.
 
     Usually the next layer has the wrong `bottom`. To switch a branch off on purpose, end it in a
@@ -171,7 +168,7 @@ def dead_branch(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @graph_rule("W404", "bypassed-layer", Severity.WARNING)
-def bypassed_layer(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def bypassed_layer(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """A layer has no effect, because the next one reads the blob from before it.
 
     This happens when an in-place activation, normalisation or Dropout is given its own top and
@@ -222,7 +219,7 @@ def bypassed_layer(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
 
 
 @graph_rule("W405", "impossible-gradient", Severity.ERROR)
-def impossible_gradient(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def impossible_gradient(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """Training needs a gradient that a layer cannot compute, so Caffe aborts at the first step.
 
     No gradient flows into labels or indices, or through Threshold, ArgMax and Accuracy. Swapped

@@ -13,6 +13,7 @@ ACCURACY = layer("Accuracy", "fc label", "accuracy", TEST)
 POOL = "pooling_param { kernel_size: 2 stride: 2 }"
 SHARED = 'param { name: "w" } param { name: "b" }'
 PYTHON = 'python_param { module: "m" layer: "L" }'
+WINDOWS = 'window_data_param { source: "w.txt" batch_size: 2 }'
 ONE = dense("data", "fc", outputs=1)
 SIGMOID_LOSS = "SigmoidCrossEntropyLoss"
 
@@ -95,6 +96,11 @@ MISTAKES = {
         [layer("Pooling", "data", "p", POOL + " convolution_param { pad: 1 }")],
     ],
     "warning ignored-field": [
+        [
+            layer(
+                "WindowData", "", "a b", f"{WINDOWS} transform_param {{ crop_size: 8 scale: 0.5 }}"
+            )
+        ],
         [layer("Scale", "data", "s", "scale_param { bias_filler { value: 0 } }")],
         [layer("Eltwise", "data data", "e", "eltwise_param { operation: MAX coeff: [1, -1] }")],
     ],
