@@ -1,4 +1,4 @@
-"""One step of an LSTM, without its weights. Every array is (streams, cells) but `gates`.
+"""The steps of an LSTM. Every array is (streams, cells) but `gates`.
 
 That is (streams, 4 * cells): input, forget and output gates, then the candidate.
 """
@@ -7,7 +7,11 @@ from functools import cache
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, empty
+from ..threads import parallel, shares
+from .gemm import SMALL_PRODUCT, favours_small_products, gemm
+
+_STRIP = 16  # Rows of the weights in one small product.
 
 
 @cache
@@ -36,21 +40,47 @@ def step(gates: Array, cont: Array, before: Array, cell: Array, hidden: Array) -
     np.multiply(show, np.tanh(cell), out=hidden)
 
 
-def step_back(
-    gates: Array, before: Array, cell: Array, cell_diff: Array, hidden_diff: Array, out: Array
-) -> Array:
-    """Write the gradient of the gates' inputs to `out`, and return that of `before`."""
-    admit, keep, show, candidate = _split(gates)
-    admit_diff, keep_diff, show_diff, candidate_diff = _split(out)
-    squashed = np.tanh(cell)
-    np.multiply(hidden_diff, squashed, out=show_diff)
-    total: Array = hidden_diff - show_diff * squashed
-    total *= show
-    total += cell_diff
-    np.multiply(total, candidate, out=admit_diff)
-    np.multiply(total, before, out=keep_diff)
-    np.multiply(total, admit, out=candidate_diff)
+def slopes(gates: Array, before: Array, cell: Array, out: Array, through: Array) -> None:
+    """The part of the gradient that waits for no later step, so it takes the rows of many.
+
+    `out` gets the slope of the hidden state in the output gate's input, and of the cell in the
+    other three. `through` gets the slope of the hidden state in the cell.
+    """
     # Both functions have the slope (y - lower end) * (1 - y).
-    out *= gates - _gate_rows(cell.shape[1])[2]
+    np.subtract(gates, _gate_rows(cell.shape[1])[2], out=out)
     out *= 1 - gates
-    return np.multiply(total, keep, out=total)
+    admit, _, show, candidate = _split(gates)
+    squashed = np.tanh(cell)
+    for slope, factor in zip(_split(out), (candidate, before, squashed, admit), strict=True):
+        slope *= factor
+    np.multiply(show, 1 - np.square(squashed), out=through)
+
+
+def step_back(
+    gates: Array, out: Array, through: Array, hidden_diff: Array, cell_diff: Array
+) -> Array:
+    """Turn `slopes` into the gradient of the gates' inputs, and return that of the cell before."""
+    total: Array = hidden_diff * through
+    total += cell_diff
+    slope = _split(out)
+    slope[:2] *= total
+    slope[2] *= hidden_diff
+    slope[3] *= total
+    return np.multiply(total, _split(gates)[1], out=total)
+
+
+def recall(states: Array, weights: Array) -> Array:
+    """`states @ weights.T` for a few streams, where BLAS would mostly be repacking the weights."""
+    streams, (outputs, inner) = len(states), weights.shape
+    is_small = 1 < streams <= _STRIP and streams * inner * _STRIP <= SMALL_PRODUCT
+    if not (is_small and favours_small_products()):
+        return gemm(weights, states.T).T
+    out, whole = empty((streams, outputs)), outputs - outputs % _STRIP
+    strips = weights[:whole].reshape(-1, _STRIP, inner).swapaxes(1, 2)
+    targets = out[:, :whole].reshape(streams, -1, _STRIP).swapaxes(0, 1)
+    parallel(
+        lambda s: np.matmul(states, strips[s], out=targets[s]), shares(len(strips), weights.size)
+    )
+    if whole < outputs:
+        np.matmul(states, weights[whole:].T, out=out[:, whole:])
+    return out

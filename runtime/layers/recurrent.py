@@ -9,7 +9,9 @@ from protolint.layers import recurrent as specs
 
 from ..arrays import empty
 from ..kernels import lstm
+from ..kernels.blocks import blockwise
 from ..kernels.channels import column_sums
+from ..kernels.copying import contiguous
 from ..kernels.gemm import gemm
 from ..threads import free_threads, parallel, spans
 from .base import Array, Context, Diffs, Layer, Param
@@ -47,10 +49,14 @@ class Recurrent(Layer):
         """From the gates' inputs at `time`, write the states at `time + 1`."""
         raise NotImplementedError
 
+    def slopes(self, trace: Trace) -> list[Array]:
+        """What `step_back` needs, for all steps at once. The first has the gates' shape."""
+        raise NotImplementedError
+
     def step_back(
-        self, trace: Trace, time: int, hidden_diff: Array, cell_diff: Array, out: Array
+        self, gates: Array, slopes: list[Array], hidden_diff: Array, cell_diff: Array
     ) -> Array:
-        """Write the gradient of the gates' inputs to `out`, and return the earlier cells'."""
+        """Turn `slopes[0]` into the gradient of the gates' inputs; return the earlier cells'."""
         raise NotImplementedError
 
     def setup(self) -> None:
@@ -63,9 +69,10 @@ class Recurrent(Layer):
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         steps, streams, size = self.top_shapes[0]
         gates = gemm(_rows(bottoms[0]), self.params[0].value.T).reshape(steps, streams, -1)
-        constant = np.broadcast_to(self.params[1].value, gates.shape[1:])
+        constant = self.params[1].value
         if self.spec.has_static_input:
             constant = constant + gemm(bottoms[2].reshape(streams, -1), self.params[2].value.T)
+        blockwise(lambda block: np.add(block, constant, out=block), gates)
         states = empty((self.spec.states, steps + 1, streams, size))
         if self.spec.expose_hidden:
             states[:, :1] = bottoms[-self.spec.states :]
@@ -78,9 +85,7 @@ class Recurrent(Layer):
             trace = whole.of(share)
             for time, inputs in enumerate(trace.gates):
                 np.multiply(trace.states[0, time], trace.cont[time], out=trace.recalled[time])
-                # With few streams, BLAS is up to twice as fast with the weights on the left.
-                inputs += gemm(weights, trace.recalled[time].T).T
-                inputs += constant[share]
+                inputs += lstm.recall(trace.recalled[time], weights)
                 self.step(trace, time)
 
         self._over_streams(run)
@@ -93,19 +98,17 @@ class Recurrent(Layer):
     ) -> Diffs:
         """As in Caffe, no gradient passes through the exposed states."""
         whole: Trace = context.saved
-        gate_diffs = empty(whole.gates.shape)
-        transposed = np.ascontiguousarray(self._recurrent_weights.value.T)
+        slopes = self.slopes(whole)
+        gate_diffs, transposed = slopes[0], contiguous(self._recurrent_weights.value.T)
 
         def run(share: slice) -> None:
             trace = whole.of(share)
             later = cell_diff = np.zeros_like(trace.recalled[0])
             for time in reversed(range(len(gate_diffs))):
-                out = gate_diffs[time, share]
-                cell_diff = self.step_back(
-                    trace, time, diffs[0][time, share] + later, cell_diff, out
-                )
+                own, hidden_diff = [s[time, share] for s in slopes], diffs[0][time, share] + later
+                cell_diff = self.step_back(trace.gates[time], own, hidden_diff, cell_diff)
                 if time:
-                    later = gemm(transposed, out.T).T * trace.cont[time]
+                    later = lstm.recall(own[0], transposed) * trace.cont[time]
 
         self._over_streams(run)
         rows = _rows(gate_diffs)
@@ -136,11 +139,16 @@ class LSTM(Recurrent):
             trace.gates[time], trace.cont[time], cells[time], cells[time + 1], hidden[time + 1]
         )
 
+    def slopes(self, trace: Trace) -> list[Array]:
+        cells = trace.states[1]
+        slopes = [empty(trace.gates.shape), empty(trace.recalled.shape)]
+        blockwise(lstm.slopes, *map(_rows, (trace.gates, cells[:-1], cells[1:], *slopes)))
+        return slopes
+
     def step_back(
-        self, trace: Trace, time: int, hidden_diff: Array, cell_diff: Array, out: Array
+        self, gates: Array, slopes: list[Array], hidden_diff: Array, cell_diff: Array
     ) -> Array:
-        before, cell = trace.states[1, time : time + 2]
-        return lstm.step_back(trace.gates[time], before, cell, cell_diff, hidden_diff, out)
+        return lstm.step_back(gates, slopes[0], slopes[1], hidden_diff, cell_diff)
 
 
 class RNN(Recurrent):
@@ -149,10 +157,13 @@ class RNN(Recurrent):
     def step(self, trace: Trace, time: int) -> None:
         np.tanh(trace.gates[time], out=trace.states[0, time + 1])
 
+    def slopes(self, trace: Trace) -> list[Array]:
+        return [1 - np.square(trace.states[0, 1:])]
+
     def step_back(
-        self, trace: Trace, time: int, hidden_diff: Array, cell_diff: Array, out: Array
+        self, gates: Array, slopes: list[Array], hidden_diff: Array, cell_diff: Array
     ) -> Array:
-        np.multiply(hidden_diff, 1 - trace.states[0, time + 1] ** 2, out=out)
+        slopes[0] *= hidden_diff
         return cell_diff
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
@@ -186,7 +197,12 @@ class LSTMUnit(Layer):
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
-        gates, gate_diff = context.saved, empty(context.saved.shape)
+        gates, gate_diff, through = (
+            context.saved,
+            empty(context.saved.shape),
+            empty(tops[0][0].shape),
+        )
         before, cell, cell_diff, hidden_diff = (blob[0] for blob in (bottoms[0], tops[0], *diffs))
-        before_diff = lstm.step_back(gates, before, cell, cell_diff, hidden_diff, gate_diff)
+        lstm.slopes(gates, before, cell, gate_diff, through)
+        before_diff = lstm.step_back(gates, gate_diff, through, hidden_diff, cell_diff)
         return [before_diff, gate_diff, None]
