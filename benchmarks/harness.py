@@ -25,10 +25,14 @@ class Worker:
     def __init__(self, process: "subprocess.Popen[str]", log: IO[str]) -> None:
         self._process = process
         self._log = log
+        self._answer()  # Its imports must not disturb another's timing.
 
     def ask(self, job: Fields) -> Any:
-        assert self._process.stdin and self._process.stdout
         print(json.dumps(job), file=self._process.stdin, flush=True)
+        return self._answer()
+
+    def _answer(self) -> Any:
+        assert self._process.stdout
         if answer := self._process.stdout.readline():
             return json.loads(answer)
         self._log.seek(0)

@@ -31,16 +31,14 @@ class Executor:
         self._contexts: dict[int, list[Context]] = {}
 
     def forget(self, step: Step) -> None:
-        for member in step.members:
-            self.last_steps.pop(member.index, None)
-            self._contexts.pop(member.index, None)
+        self.last_steps.pop(step.first, None)
+        self._contexts.pop(step.first, None)
 
     def forward(self, steps: Iterable[Step]) -> Step | None:
         """Stops after a step whose tops did not have the planned shapes, and returns it."""
         for segment in _segments(steps):
             for step in segment:
                 layer, team = step.layer, self.team if step.parts > 1 else None
-                self.forget(step)
                 self.last_steps[step.first] = step
                 self._contexts[step.first] = [
                     Context(layer, team, part) for part in range(step.parts)
@@ -66,6 +64,8 @@ class Executor:
 
     def _prepare(self, segment: list[Step]) -> None:
         jobs = [(step, job) for step in segment if (job := step.layer.preparation())]
+        if not jobs:
+            return
 
         def prepare(job: tuple[Step, Callable[[], None]]) -> None:
             began = perf_counter()

@@ -15,7 +15,7 @@ WORTH_SPLITTING = 100_000  # Elements, or 20 multiply-adds each, that repay star
 _LONGEST_CHAIN = 5
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Step:
     """One call: of a layer, or of a fused layer that stands for several in a row."""
 
@@ -30,13 +30,8 @@ class Step:
     top_shapes: list[list[Shape]] = field(default_factory=list)
     frees: list[bool] = field(default_factory=list)  # Whether it is the last to need each bottom.
 
-    @property
-    def first(self) -> int:
-        return self.members[0].index
-
-    @property
-    def last(self) -> int:
-        return self.members[-1].index
+    def __post_init__(self) -> None:
+        self.first, self.last = self.members[0].index, self.members[-1].index
 
 
 class Planner:

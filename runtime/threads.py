@@ -2,10 +2,10 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -46,78 +46,117 @@ class _Current(threading.local):
 _current = _Current()
 
 
+class _Member:
+    """One thread's arena and queues. Plain queues hand over work several times as fast as futures."""
+
+    def __init__(self, rank: int, size: int) -> None:
+        self.rank = rank
+        self.arena = Arena()
+        self.tasks: SimpleQueue[Callable[[], BaseException | None] | None] = SimpleQueue()
+        self.outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+        self.mail: list[SimpleQueue[Any]] = [SimpleQueue() for _ in range(size)]  # By sender.
+
+    @contextmanager
+    def equipped(self) -> Iterator[None]:
+        with drawing_on(self.arena), np.errstate(all="ignore"):
+            np.setbufsize(_UFUNC_BUFFER)  # Until the errstate ends.
+            yield
+
+    def serve(self) -> None:
+        with self.equipped():
+            while task := self.tasks.get():
+                outcome = task()
+                del task  # It holds arrays, and the team.
+                self.outcomes.put(outcome)
+                del outcome
+
+
 class Team:
-    """The calling thread and its helpers, each with its own arena."""
+    """The calling thread and its helpers."""
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._arenas = [Arena() for _ in range(size)]
-        self._recruit()
-
-    def _recruit(self) -> None:
-        self._process = os.getpid()
-        self._helpers = [ThreadPoolExecutor(1, "protolint") for _ in range(1, self.size)]
-        self._mail: list[list[SimpleQueue[Any]]] = [  # By receiver, then by sender.
-            [SimpleQueue() for _ in range(self.size)] for _ in range(self.size)
-        ]
+        self._members: list[_Member] = []
+        self._process: int | None = None  # In which the helpers run: none survives a fork.
 
     @contextmanager
     def working(self) -> Iterator[None]:
         """Inside, `empty` and `parallel` use this team."""
-        if self._process != os.getpid():  # Threads do not survive a fork.
+        if self._process != os.getpid():
             self._recruit()
         previous, _current.team = _current.team, self
         try:
-            with blas_libraries().limit(limits=1), self._equipped(0):
+            with _single_threaded_blas(), self._members[0].equipped():
                 yield
         finally:
             _current.team = previous
 
     def run(self, task: Callable[[int], None]) -> None:
         """Call `task(rank)` on every thread at once. Call it inside `working`."""
-        futures = [
-            helper.submit(self._help, task, rank) for rank, helper in enumerate(self._helpers, 1)
-        ]
+        leader, *helpers = self._members
         _current.team = None
         try:
-            failures = [self._attempt(task, 0)] + [future.result() for future in futures]
-        except BaseException:  # Ctrl-C while waiting: no helper may outlive the pass.
-            for future in futures:
-                future.result()
+            for helper in helpers:
+                helper.tasks.put(partial(self._attempt, task, helper.rank))
+            outcomes = [self._attempt(task, leader.rank), *(h.outcomes.get() for h in helpers)]
+            if any(outcomes):
+                raise next(o for o in outcomes if o and not isinstance(o, _Abandoned))
+        except BaseException:  # Ctrl-C too. The queues may be out of step now.
+            self._abandon(leader.rank)
+            self._dismiss()
+            self._recruit()
             raise
         finally:
             _current.team = self
-        if any(failures):
-            self._recruit()
-            raise next(f for f in failures if f and not isinstance(f, _Abandoned))
 
     def exchange(self, rank: int, item: T) -> list[T]:
         """Every thread's item, in order of rank. All threads of a `run` must call it."""
-        for mailboxes in self._mail:
-            mailboxes[rank].put(item)
-        items = [mailbox.get() for mailbox in self._mail[rank]]
+        for member in self._members:
+            member.mail[rank].put(item)
+        items = [mailbox.get() for mailbox in self._members[rank].mail]
         if any(other is _Abandoned for other in items):
             raise _Abandoned
         return items
 
-    @contextmanager
-    def _equipped(self, rank: int) -> Iterator[None]:
-        with drawing_on(self._arenas[rank]), np.errstate(all="ignore"):
-            np.setbufsize(_UFUNC_BUFFER)  # Until the errstate ends.
-            yield
+    def _recruit(self) -> None:
+        self._process = os.getpid()
+        self._members = [_Member(rank, self.size) for rank in range(self.size)]
+        helpers = self._members[1:]
+        self._threads = [threading.Thread(target=h.serve, daemon=True) for h in helpers]
+        self._release = weakref.finalize(self, lambda: [h.tasks.put(None) for h in helpers])
+        for thread in self._threads:
+            thread.start()
 
-    def _help(self, task: Callable[[int], None], rank: int) -> BaseException | None:
-        with self._equipped(rank):
-            return self._attempt(task, rank)
+    def _dismiss(self) -> None:
+        self._release()
+        for thread in self._threads:
+            thread.join()
 
     def _attempt(self, task: Callable[[int], None], rank: int) -> BaseException | None:
         try:
             task(rank)
         except BaseException as failure:
-            for mailboxes in self._mail:
-                mailboxes[rank].put(_Abandoned)
+            self._abandon(rank)
             return failure
         return None
+
+    def _abandon(self, rank: int) -> None:
+        for member in self._members:
+            member.mail[rank].put(_Abandoned)
+
+
+@contextmanager
+def _single_threaded_blas() -> Iterator[None]:
+    """`ThreadpoolController.limit` does the same, and costs as much as a small net's whole pass."""
+    libraries = blas_libraries().lib_controllers
+    counts = [library.num_threads for library in libraries]
+    for library in libraries:
+        library.set_num_threads(1)
+    try:
+        yield
+    finally:
+        for library, count in zip(libraries, counts, strict=True):
+            library.set_num_threads(count)
 
 
 def free_threads() -> int:
@@ -148,4 +187,5 @@ def spans(length: int, count: int) -> list[slice]:
 
 def shares(length: int, elements: int) -> list[slice]:
     """Cut a range into a piece for each free thread, if a job of so many elements is worth it."""
-    return spans(length, max(1, min(free_threads(), length, elements // _WORTH_A_THREAD)))
+    count = min(free_threads(), length, elements // _WORTH_A_THREAD)
+    return spans(length, count) if count > 1 else [slice(0, length)]

@@ -4,13 +4,14 @@ import json
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 
-def serve(measure: Callable[[Any], Any]) -> None:
+def serve(measure: Any) -> None:
+    print(json.dumps("ready"), flush=True)
     for line in sys.stdin:
         print(json.dumps(measure(json.loads(line))), flush=True)
 
@@ -25,7 +26,7 @@ def draw_inputs(job: Any) -> Any:
     return arrays
 
 
-def median_ms(call: Callable[[], Any], seconds: float) -> float:
+def median_ms(call: Any, seconds: float) -> float:
     """The first call warms up. Then at least two follow, and as many more as time allows."""
     call()
     times = []
@@ -37,5 +38,5 @@ def median_ms(call: Callable[[], Any], seconds: float) -> float:
 
 
 def peak_mb() -> float:
-    with open("/proc/self/status") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
+    status = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024

@@ -5,6 +5,7 @@ Inputs are (spatial..., N, C), outputs (spatial..., N, K), and weights (K, C / g
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
@@ -35,15 +36,15 @@ class Problem:
     trains: bool  # The weights change between passes, and their gradient is wanted.
     propagates: bool  # The input's gradient is wanted.
 
-    @property
+    @cached_property
     def positions(self) -> int:
         return self.batch * prod(self.window.out)
 
-    @property
+    @cached_property
     def is_depthwise(self) -> bool:
         return self.channels == self.outputs == self.groups
 
-    @property
+    @cached_property
     def weights(self) -> int:
         return self.outputs * self.channels // self.groups * self.window.taps
 
@@ -95,7 +96,11 @@ def product_cost(rows: float, inner: int, columns: int) -> float:
 
 def chunks(sizes: tuple[int, ...], most: int, least: int) -> Sequence[Sequence[Box]]:
     """For each free thread, boxes of about `most` cells. A thread needs `least` in all."""
-    threads = free_threads()
+    return _chunks(sizes, most, least, free_threads())
+
+
+@lru_cache(4096)
+def _chunks(sizes: tuple[int, ...], most: int, least: int, threads: int) -> list[list[Box]]:
     if prod(sizes) < least * threads:
         threads = 1
     rounds = max(1, round(prod(sizes) / most / threads))

@@ -1,7 +1,7 @@
 """Matrix products, cut up to suit the threads and the BLAS.
 
 With AVX-512, OpenBLAS multiplies small row-major matrices where they lie, without first copying
-them into its own order. That is about half as fast again, so large products are cut into small ones.
+them into its own order. That is about 1.5 times as fast, so large products are cut up.
 """
 
 from collections.abc import Iterator

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from math import prod
 
@@ -24,11 +25,11 @@ class Window:
     pad: Shape
     dilation: Shape
 
-    @property
+    @cached_property
     def taps(self) -> int:
         return prod(self.kernel)
 
-    @property
+    @cached_property
     def whole(self) -> Box:
         return tuple(slice(0, size) for size in self.out)
 

@@ -20,7 +20,7 @@ from .gemm import Panels, apply_small, summed_products
 from .windows import Box, Window, extents, overlap, strided
 
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # And infinity. More would cost too much precision.
-_CHUNK = 200_000  # Elements of the transformed tiles that are worked on at once.
+_CHUNK = 400_000  # Elements of the transformed tiles that are worked on at once.
 _FEWEST_ROWS = 256  # Tiles in a chunk, so that reading large weights is worth it.
 
 
@@ -157,7 +157,7 @@ class Winograd(Kernel):
     def _chunks(self, sizes: Shape, batch: int) -> Sequence[Sequence[Box]]:
         width = self.points * (self.problem.channels + self.problem.outputs)
         narrow = min(self.group_channels, self.group_outputs)
-        rows = max(_CHUNK // width, min(_FEWEST_ROWS, narrow))
+        rows = max(_CHUNK // width, min(_FEWEST_ROWS, 2 * narrow))
         return chunks(self._grid(sizes), -(-rows // batch), -(-narrow // 2 // batch))
 
     def _by_group(self, tiles: Array, channels: int) -> Array:

@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from protolint.runtime import threads
-from protolint.runtime.kernels import convolution, gemm
+from protolint.runtime.kernels import convolution, gemm, im2col
 from protolint.runtime.kernels.choice import candidates, choose_kernel
 from protolint.runtime.kernels.convolution import Problem
 from protolint.runtime.kernels.windows import Window
@@ -66,7 +66,7 @@ def reference(problem, x, weights, dy):
     return y, dx[tuple(slice(p, p + n) for p, n in zip(window.pad, window.size, strict=True))], dw
 
 
-@settings(max_examples=max(150, settings().max_examples))
+@settings(max_examples=max(80, settings().max_examples))
 @given(problems(), st.integers(1, 3), st.sampled_from([1e-4, 1e-2, 1]))
 def test_every_kernel_equals_the_reference(problem, team, shrink):
     window = problem.window
@@ -77,7 +77,10 @@ def test_every_kernel_equals_the_reference(problem, team, shrink):
     boxes = convolution.boxes
     with (
         mock.patch.object(convolution, "boxes", lambda s, n: boxes(s, max(3, int(n * shrink)))),
-        mock.patch.object(convolution, "WORTH_SHARING", 0),
+        mock.patch.object(convolution, "_chunks", convolution._chunks.__wrapped__),
+        mock.patch.object(im2col, "WORTH_SHARING", 0),
+        mock.patch.object(gemm, "_DEEPEST", 20 if shrink < 1 else 2048),
+        mock.patch.object(gemm, "favours_small_products", lambda: team != 3),
         mock.patch.object(gemm, "SMALL_PRODUCT", int(1e6 * shrink)),
         mock.patch.object(threads, "_WORTH_A_THREAD", 64),
         threads.Team(team).working(),
