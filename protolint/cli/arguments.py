@@ -49,7 +49,7 @@ def project_from(args: argparse.Namespace) -> Project:
 
 
 def comma_separated(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
+    return [item.strip() for item in text.strip(", ").split(",")]
 
 
 def _named_shape(text: str) -> tuple[str, tuple[int | None, ...]]:

@@ -44,6 +44,7 @@ class Outcome(NamedTuple):
     diagnostics: Sequence[Diagnostic] = ()
     fixes: int = 0
     nets: Sequence[str] = ()  # The files that a solver names.
+    sources: Sequence[str] = ()  # The blobs that `--input` can give a shape.
 
 
 Task = Callable[[Source, Project], Outcome]
@@ -85,7 +86,7 @@ class Batch:
         else:
             self.paths, unreadable = find_files(args.paths or ["."], self.project)
             for error in unreadable:
-                self._say(Severity.WARNING, f"{error.filename}: not searched: {error.strerror}")
+                self.say(Severity.WARNING, f"{error.filename}: not searched: {error.strerror}")
 
     def outcomes(self, task: Task, paths: Sequence[str] | None = None) -> Iterator[Outcome]:
         attempt = partial(_attempt, task, self.project, self.stdin)
@@ -121,9 +122,9 @@ class Batch:
 
     def _fail(self, error: ProtolintError) -> None:
         self.status = max(self.status, error.exit_code)
-        self._say(Severity.ERROR, str(error))
+        self.say(Severity.ERROR, str(error))
 
-    def _say(self, severity: Severity, message: str) -> None:
+    def say(self, severity: Severity, message: str) -> None:
         if message not in self._said:  # A bad schema fails every file alike.
             self._said.add(message)
             kind = Style.of(sys.stderr, self._color).paint(

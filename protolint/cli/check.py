@@ -22,7 +22,7 @@ from protolint.report.style import Style
 from protolint.source import Source
 from protolint.syntax.edits import apply_edits
 from protolint.syntax.parser import parse
-from protolint.wording import counted
+from protolint.wording import closest, counted
 
 _FOR_PEOPLE = {"full": terminal.render, "concise": terminal.concise}
 
@@ -61,6 +61,7 @@ def run(args: argparse.Namespace) -> int:
     batch = Batch(args)
     task = partial(_fix, unsafe=args.unsafe_fixes) if args.fix or args.diff else _check
     outcomes = list(batch.outcomes(task))
+    _warn_of_idle_inputs(batch, outcomes)
     changes = [outcome.change for outcome in outcomes if outcome.change]
     news = []
     if args.diff:
@@ -104,7 +105,25 @@ def _fix(source: Source, project: Project, unsafe: bool) -> Outcome:
 def _outcome(analysis: Analysis) -> Outcome:
     own, *nets = analysis.documents
     paths = [os.path.realpath(net.source.path) for net in nets]
-    return Outcome(own.source.path, own.kind != "other", None, analysis.diagnostics, nets=paths)
+    sources = [
+        top.name
+        for graph in analysis.graphs
+        for layer in graph.layers
+        if not layer.bottoms or layer.spec is None or layer.type == "Python"
+        for top in layer.tops
+    ]
+    is_caffe = own.kind != "other"
+    return Outcome(own.source.path, is_caffe, None, analysis.diagnostics, 0, paths, sources)
+
+
+def _warn_of_idle_inputs(batch: Batch, outcomes: Sequence[Outcome]) -> None:
+    """A misspelt name would leave the shapes unknown, and the check would pass for that."""
+    sources = {name for outcome in outcomes for name in outcome.sources}
+    for name in batch.project.inputs:
+        if sources and name not in sources:
+            near = closest(name, sources)
+            hint = f"; did you mean `{near}`?" if near else ""
+            batch.say(Severity.WARNING, f"--input: no source layer has a top `{name}`{hint}")
 
 
 def _fixed(verb: str, outcomes: Sequence[Outcome]) -> str:

@@ -73,8 +73,9 @@ def exclusion_advice(path: str, project: Project) -> str:
     import json
 
     config = project.config_for(path)
-    # What JSON takes for a string, TOML does too.
-    pattern = json.dumps(pattern_for(absolute(path), config.root), ensure_ascii=False)
+    earlier = config.exclude.lines if config.exclude else ()
+    # What JSON takes for a list of strings, TOML does too.
+    patterns = json.dumps([*earlier, pattern_for(absolute(path), config.root)], ensure_ascii=False)
     name = config.file.name if config.file else "protolint.toml"
     place = f"[tool.protolint] in {name}" if name == "pyproject.toml" else name
-    return f"to skip this template, add to {place}: exclude = [{pattern}]"
+    return f"to skip this template, set in {place}: exclude = {patterns}"

@@ -16,6 +16,7 @@ class Patterns:
 
     def __init__(self, root: Path, lines: Sequence[str] = ()) -> None:
         self.root = root
+        self.lines = lines
         self._spec = None
         if lines:
             from pathspec import GitIgnoreSpec  # Slow to import, and most runs have no patterns.

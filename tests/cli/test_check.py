@@ -44,6 +44,7 @@ def run(tmp_path, monkeypatch, capsysbinary):
         (CLEAN + "# protolint: ignore[N101]", "", 0),
         (CLEAN + "# protolint: ignore[N101]", "--fail-on note", 1),
         (CLEAN, "--select nonsense", 2),
+        (ERROR, "--select=", 2),
         (CLEAN, "--config none.toml", 2),
         (CLEAN, "--proto none.proto", 2),
         (CLEAN, "--statistics --output-format sarif", 2),
@@ -73,6 +74,14 @@ def test_a_folder_that_cannot_be_listed_does_not_stop_a_walk(run, monkeypatch):
     warning = "warning: locked: not searched: Permission denied\n"
     assert run("check") == (0, "Checked 1 file: no problems.\n", warning)
     assert run("check locked")[0] == 2
+
+
+def test_input_gives_a_shape_and_a_misspelt_one_is_named(run):
+    pool = '"Pooling" pooling_param { kernel_size: 2 }'
+    write({NET: CLEAN.replace('"ReLU"', pool)})
+    assert run("check --input data=1,3,?,4")[::2] == (0, "")
+    assert "wrong-rank" in run("check --input data=1,3")[1]
+    assert "no source layer has a top `dta`; did you mean `data`?" in run("check --input dta=1")[2]
 
 
 def test_a_bug_names_the_file_that_met_it(run, monkeypatch):

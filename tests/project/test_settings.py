@@ -1,5 +1,4 @@
 import re
-import tomllib
 
 import pytest
 
@@ -138,9 +137,9 @@ def test_a_walk_respects_gitignore_include_and_exclude():
 @pytest.mark.parametrize("path", ["net.prototxt", 'a [1]/"模板*".prototxt', "#1.prototxt"])
 def test_a_template_is_told_the_line_that_excludes_it(path):
     write({path: CLEAN.replace("8, 8", "${SIZE}, {{size}}"), "other.prototxt": CLEAN})
+    write({"protolint.toml": 'exclude = ["old"]', "old/net.prototxt": CLEAN})
     [found] = protolint.check(path)
     line = found.help[found.help.index("exclude =") :]
     assert found.fix is None
-    assert tomllib.loads(line)
     write({"protolint.toml": line})
     assert found_files() == ["other.prototxt"]
