@@ -17,6 +17,7 @@ from protolint.report.text import printable
 from protolint.wording import counted, listed
 
 _SUFFIXES = (".svg", ".png", ".pdf", ".dot")
+_MAX_LAYERS = 3000  # Graphviz's time grows with the square of this.
 _LAYOUT_SECONDS = 60
 
 
@@ -43,6 +44,9 @@ def run(args: argparse.Namespace) -> int:
         sys.stdout.buffer.write(dot)
         return 0
     suffix = args.output.suffix.lower()
+    if suffix != ".dot" and len(graph.layers) > _MAX_LAYERS:
+        size = counted(len(graph.layers), "layer")
+        raise ProtolintError(f"the net has {size}; past {_MAX_LAYERS:,}, only .dot can be written")
     write_atomically(args.output, dot if suffix == ".dot" else _render(dot, suffix))
     marked = sum(found.severity is not Severity.NOTE for found in diagnostics)
     remark = f", with {counted(marked, 'finding')} that `protolint check` explains" * bool(marked)

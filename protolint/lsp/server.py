@@ -135,10 +135,12 @@ class Server(LanguageServer):
             self._publishing = asyncio.create_task(self._publish())
 
     async def _publish(self) -> None:
+        """One file at a time, each in its newest version, until none is due."""
         while True:
             await self._pause_in_messages()
             due = (file for file in self.files.snapshots.values() if not file.is_published)
             if (snapshot := next(due, None)) is None:
+                gc.collect()
                 return
             snapshot.is_published = True
             found = diagnostics.diagnostics(snapshot)
@@ -156,7 +158,9 @@ def serve() -> int:
     """Talk to an editor on standard input and output until it leaves."""
     logging.getLogger("pygls").setLevel(logging.CRITICAL)  # It logs each refusal as a crash.
     server = Server()
-    gc.freeze()  # The collector need never look at the protocol's thousands of types again.
+    # Collecting cycles took a quarter of each analysis, so it waits until the diagnostics are out.
+    gc.freeze()
+    gc.set_threshold(1_000_000)
     # pygls closes the stream that it writes to, and `sys.stdout` is flushed after we return.
     server.start_io(stdout=os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
     return server.protocol.exit_code

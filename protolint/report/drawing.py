@@ -33,13 +33,14 @@ _FAMILY_COLORS = {
     "loss": "#fbcfe8",
 }
 _OTHER_COLOR = "#f8fafc"
-_MARK_COLORS = {Severity.ERROR: "#dc2626", Severity.WARNING: "#d97706"}
+_MARK_COLORS = {Severity.ERROR: "#dc2626", Severity.WARNING: "#c2660a"}
 _INK, _FAINT_INK, _LINE = "#0f172a", "#475569", "#94a3b8"
 _FONT = "Helvetica,Arial,sans-serif"
 _LONGEST_NAME = 48
 _LONGEST_TOOLTIP_LINE = 200
 _MAX_FINDINGS = 4  # Listed at one place.
 _CHIPS_IN_A_ROW = 4
+_LONGEST_LABEL_ARROW = 10  # In boxes.
 
 
 def to_dot(graph: Graph, diagnostics: Sequence[Diagnostic], title: str) -> str:
@@ -53,10 +54,13 @@ class _Drawing:
         self.findings = _by_layer(graph, diagnostics)
         self.node_of: dict[Layer, str] = {}
         self.boxes: dict[str, list[Layer]] = {}  # A layer, then those folded into it.
+        self.depth: dict[str, int] = {}  # The number of boxes on the longest path to each.
         for index, layer in enumerate(graph.layers):
             host = _host(layer)
             self.node_of[layer] = node = self.node_of[host] if host else f"layer{index}"
             self.boxes.setdefault(node, []).append(layer)
+            above = (self.node_of[blob.producer] for blob in layer.bottoms if blob.producer)
+            self.depth.setdefault(node, 1 + max((self.depth[box] for box in above), default=0))
 
     def lines(self, title: str) -> Iterator[str]:
         yield "digraph net {"
@@ -118,27 +122,35 @@ class _Drawing:
         messages = [f"{finding.severity}: {finding.message}" for finding in found]
         return [*layer_facts(layer, self.fields), *messages]
 
-    def _arrows(self, blob: Blob, loose_end: str) -> Iterator[str]:
-        """An output ends at its name, and a bottom that nothing produces starts at it."""
-        source = self.node_of[blob.producer] if blob.producer else loose_end
+    def _arrows(self, blob: Blob, key: str) -> Iterator[str]:
+        """Where there is no box to start or to end at, the blob's name stands in for one."""
+        producer = blob.producer
+        source = self.node_of[producer] if producer else None
         targets = list(dict.fromkeys(self.node_of[reader] for reader in blob.readers))
         if targets == [source] or not blob.name:
             return
         tooltip = _tooltip(blob_facts(blob, self.fields))
-        caption = "?" if blob.shape is None else shape_text(blob.shape)
-        if blob.producer is None or not targets:
-            color = _FAINT_INK if blob.producer else _MARK_COLORS[Severity.ERROR]
-            label = f"<i>{_text(blob.name, 11, color)}</i>"
-            look = "shape=none margin=0.02 height=0.25"
-            yield f'  {loose_end} [label=<{label}> tooltip="{tooltip}" {look}]'
-        elif len(blob.producer.tops) > 1:
-            caption = f"{_shortened(blob.name, _LONGEST_NAME)} {caption}"
-        label = f"label=<{_text(f'  {caption}  ', 10, _FAINT_INK, longest=120)}>"
-        style = " style=dashed" if blob.broken else ""
-        style += " weight=8" if len(targets) < 2 else ""  # Keeps a chain straight.
-        for target in targets or [loose_end]:
-            attributes = f'{label} tooltip="{tooltip}" labeltooltip="{tooltip}"{style}'
-            yield f"  {source} -> {target} [{attributes}]"
+        name = _text(blob.name, 11, _FAINT_INK if producer else _MARK_COLORS[Severity.ERROR])
+        is_one_of_several = producer is not None and len(producer.tops) > 1
+        is_label = producer is not None and not producer.bottoms and producer.tops[0] is not blob
+        for index, target in enumerate(targets or [""]):
+            length = self.depth[target] - self.depth[source] if source and target else 1
+            # A label's line would run the whole height of the picture, once for each loss.
+            start = None if is_label and length > _LONGEST_LABEL_ARROW else source
+            caption = shape_text(blob.shape)
+            stand_in = f"{key}_{index}"
+            if not (start and target):
+                look = "shape=none margin=0.02 height=0.25"
+                yield f'  {stand_in} [label=<<i>{name}</i>> tooltip="{tooltip}" {look}]'
+            elif is_one_of_several:
+                caption = f"{_shortened(blob.name, _LONGEST_NAME)} {caption}"
+            attributes = [
+                f"label=<{_text(f'  {caption}  ', 10, _FAINT_INK, longest=120)}>",
+                f'tooltip="{tooltip}" labeltooltip="{tooltip}"',
+                f"style={'dashed' if blob.broken else 'solid'}",
+                f"weight={16 if length == 1 else 1}",  # Shortcuts bend, and the trunk is straight.
+            ]
+            yield f"  {start or stand_in} -> {target or stand_in} [{' '.join(attributes)}]"
 
 
 def _host(layer: Layer) -> Layer | None:
@@ -172,7 +184,7 @@ def _marks(diagnostics: Iterable[Diagnostic]) -> list[str]:
         for found in diagnostics
         if found.severity in _MARK_COLORS
     }
-    return [f"<b>{mark}</b>" for mark in marks][:_MAX_FINDINGS]
+    return list(marks)[:_MAX_FINDINGS]
 
 
 def _mark_color(diagnostics: Sequence[Diagnostic]) -> str | None:

@@ -31,7 +31,8 @@ def blob_facts(blob: Blob, fields: Fields) -> list[str]:
         origin = earlier
     if writer:
         lines += [f"written by {writer.title}", *_few(changes[::-1])]
-        lines += _computation(writer, fields.get(blob), is_first_top=writer.tops[0] is origin)
+        if writer.tops[0] is origin:
+            lines += _computation(writer, fields.get(blob))
     lines += _few([f"read by {reader.title}" for reader in dict.fromkeys(blob.readers)])
     return list(map(printable, lines))
 
@@ -42,11 +43,8 @@ def _before(blob: Blob, writer: Layer) -> Blob | None:
     return next((bottom for bottom in namesakes if bottom.shape == blob.shape), None)
 
 
-def _computation(
-    layer: Layer, field: ReceptiveField | None, *, is_first_top: bool = True
-) -> Iterator[str]:
-    if is_first_top:
-        yield from arithmetic(layer)
+def _computation(layer: Layer, field: ReceptiveField | None) -> Iterator[str]:
+    yield from arithmetic(layer)
     if layer.params:
         count = layer.param_count
         yield f"parameters: {'?' if count is None else format(count, ',')}"

@@ -31,6 +31,13 @@ def test_without_graphviz_only_dot_is_written(monkeypatch, tmp_path, capsys):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["net.dot", "net.prototxt"]
 
 
+def test_a_huge_net_is_not_laid_out(monkeypatch, capsys):
+    monkeypatch.setattr("protolint.cli.graph._MAX_LAYERS", 5)
+    assert main(["graph", "net.prototxt", "-o", "net.svg"]) == 1
+    assert "the net has 6 layers" in capsys.readouterr().err
+    assert main(["graph", "net.prototxt", "-o", "net.dot"]) == 0
+
+
 def test_the_net_cannot_be_overwritten():
     with pytest.raises(SystemExit):
         main(["graph", "net.prototxt", "-o", "net.prototxt"])

@@ -44,7 +44,7 @@ def test_arrows_carry_shapes_and_in_place_layers_are_folded():
         ("layer1", "layer3", "(8, 20, 24, 24)"),
         ("layer3", "layer4", "(8, 20, 12, 12)"),
         ("layer4", "layer5", "(8, 10)"),
-        ("layer5", "blob6", "()"),
+        ("layer5", "blob6_0", "()"),
     ]
     assert ">ReLU<" in box(dot, 1)
     assert "Pooling MAX 2x2, stride 2" in box(dot, 3)
@@ -54,6 +54,11 @@ def test_arrows_carry_shapes_and_in_place_layers_are_folded():
 def test_an_in_place_layer_on_one_of_several_tops_keeps_its_box():
     dot = dot_of(NET.replace('bottom: "conv1" top: "conv1"', 'bottom: "label" top: "label"'))
     assert ("layer2", "layer5", "(8)") in arrows(dot)
+
+
+def test_a_far_reader_of_the_labels_starts_at_their_name(monkeypatch):
+    monkeypatch.setattr("protolint.report.drawing._LONGEST_LABEL_ARROW", 3)
+    assert ("blob1_0", "layer5", "(8)") in arrows(dot_of(NET))
 
 
 def test_findings_mark_their_layer_or_the_heading():
