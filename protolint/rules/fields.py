@@ -183,8 +183,8 @@ describe(
     Severity.WARNING,
     """Caffe drops this field when it upgrades the file.
 
-    That happens to spare `input_dim` values, to V0 fields that do not suit the layer's type,
-    and to all newer syntax in a net with V0 layers.
+    That happens to spare `input_dim` values and to all newer syntax in a net with V0 layers.
+    A V0 field that does not suit its layer's type is only a note.
 
     ```diff
       input: "data"

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from protolint.findings import Finding, Fix, Label
+from protolint.findings import Finding, Fix, Label, Severity
 from protolint.schema import legacy_names as names
 from protolint.schema.message import Message
 from protolint.schema.mistakes import name_span
@@ -83,7 +83,9 @@ def _lower(connection: Message, padding: Message | None, findings: list[Finding]
         elif entry.name in block_fields.split():
             groups[block_name].append(renamed)
         elif entry.name in inner and inner.type in names.V0_TYPES:
-            findings.append(_ignored(entry, source, f"in a `{inner.type}` layer"))
+            # It could mean nothing to this type, so the net is still the one intended.
+            unsuited = _ignored(entry, source, f"in a `{inner.type}` layer")
+            findings.append(unsuited._replace(severity=Severity.NOTE))
     for entry in outer.entries():
         if entry.name not in ("layer", "bottom", "top") and entry.name in connection:
             findings.append(_ignored(entry, source, "in a net with V0 layers"))
