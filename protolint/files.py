@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -22,7 +22,7 @@ def find_input(name: str, named_in: str) -> Path | None:
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a path to write, which takes the place of `path` whole or not at all.
 
-    A symbolic link is followed, and a file that is replaced keeps its mode.
+    A symbolic link is followed, and a file that is replaced keeps its mode and owner.
     """
     target = Path(path).resolve()
     temporary = target.with_name(f".{target.name[:64]}.{os.getpid()}.tmp")
@@ -31,7 +31,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
         if target.exists():
-            temporary.chmod(stat.S_IMODE(target.stat().st_mode))
+            _inherit(temporary, target.stat())
         temporary.replace(target)
     except OSError as error:
         if error.filename in (None, str(temporary), temporary):
@@ -40,6 +40,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     finally:
         if temporary.exists():
             temporary.unlink()
+
+
+def _inherit(path: Path, replaced: os.stat_result) -> None:
+    if hasattr(os, "chown"):
+        with suppress(OSError):  # Only root may give a file away.
+            os.chown(path, replaced.st_uid, replaced.st_gid)
+    path.chmod(stat.S_IMODE(replaced.st_mode))
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:

@@ -23,8 +23,8 @@ def to_ascii(source: Source, findings: list[Finding]) -> str:
         return source.text
     double, single = _curly_string('"', _DOUBLE), _curly_string("'", _SINGLE)
     pattern = (
-        # In `"a” top: "b"` the first straight string is not one.
-        rf'(?P<half>"[^"{_DOUBLE}\n]*+[{_DOUBLE}](?=[^"\n]*[:：]\s*+"\w))'
+        # Brackets or a field after the `”` show that `"a” top: "b"` holds two strings, not one.
+        rf'(?P<half>"[^"{_DOUBLE}\n]*+”(?=[\s,;}}>]*+\w++\s*+[:：{{<]|\s*+,\s*+["“]\w))'
         rf"|{terminal('STRING')}|(?:#|//)[^\n]*+"
         rf"|(?P<comment>＃[^\n]*+)"
         rf"|(?P<double>{double})|(?P<single>{single})"

@@ -151,6 +151,15 @@ def test_curly_quotes_are_read_as_straight_ones(string):
     assert tree.root.fields[0].text in ('"a"', "'a'")
 
 
+def test_mixed_quotes_on_one_line_are_all_found():
+    tree = parsed('a: "x”b: “./y" c { d: "z” }e: ["u”, "v”]')
+    assert [found.rule for found in tree.findings] == ["curly-quotes"] * 5
+
+
+def test_curly_quotes_inside_a_string_are_text():
+    assert problems('a: "say “b: c” or “d” e: f"') == []
+
+
 def test_an_escaped_last_quote_is_not_taken_for_a_curly_one():
     assert problems('a: "data\\" \n# é') == [("unterminated-string", 1)]
 
