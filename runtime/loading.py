@@ -6,10 +6,22 @@ from dataclasses import replace
 from protolint.document import load, read_source
 from protolint.errors import ProtolintError
 from protolint.findings import Finding
+from protolint.graph import model
 from protolint.graph.build import build_graph
 from protolint.graph.model import Graph, Inputs, State
 from protolint.project.settings import Project
 from protolint.rules.in_place import corrupted_outputs
+
+from .fork_fields import unsupported
+from .layers import layer_classes
+from .layers.base import Layer
+
+# What forks add to BVLC's blocks, and our layers heed or have no need to.
+_FORK_FIELDS = frozenset(
+    {"engine", "ceil_mode", "hole", "hole_h", "hole_w", "scale_train", "sample_weights_test"}
+    | {"scale_bias", "scale_filler", "bias_filler", "class_weighting", "weight_by_label_freqs"}
+    | {"pre_fixed_normalizer"}
+)
 
 
 def load_graph(path: str | os.PathLike[str], state: State, inputs: Inputs | None) -> Graph:
@@ -26,6 +38,23 @@ def require_runnable(graph: Graph) -> None:
         place = f"{finding.span.source.path}:{finding.span.line}"
         message = f"{place}: {finding.message}, and weights trained in Caffe depend on that"
         raise ProtolintError(_explained(message, finding.help))
+
+
+def layer_class(node: model.Layer) -> type[Layer]:
+    if node.spec is None or node.spec.type not in layer_classes():
+        raise ProtolintError(
+            f"{node.span.source.path}:{node.span.line}: {node.title} cannot be run: "
+            "the runtime has no layer of that type"
+        )
+    fields = node.message.descriptor.fields
+    for name in node.spec.blocks if node.bottoms else ():  # Data layers check their own.
+        if name in node.message and not fields[name].fork:
+            block = getattr(node.message, name)
+            for added in vars(block).keys() - _FORK_FIELDS:
+                field = block.descriptor.fields[added]
+                if field.fork and getattr(block, added) != field.default:
+                    raise unsupported(block, added, f"`{added}` in {node.title}")
+    return layer_classes()[node.spec.type]
 
 
 def _refuse(findings: list[Finding]) -> None:

@@ -47,7 +47,7 @@ _current = _Current()
 
 
 class _Member:
-    """One thread's arena and queues. Plain queues hand over work several times as fast as futures."""
+    """One thread's arena and queues. Queues hand over work several times as fast as futures."""
 
     def __init__(self, rank: int, size: int) -> None:
         self.rank = rank

@@ -10,8 +10,8 @@ from protolint.layers.base import LayerError
 
 from .arrays import Shape
 from .blobs import Blob
-from .layers import layer_classes
 from .layers.base import Layer, Settings
+from .loading import layer_class
 from .memory import require_memory
 from .storage import Param
 from .values import Value
@@ -22,7 +22,9 @@ class Wiring:
         self, graph: model.Graph, settings: Settings, keep: Collection[str] | None, gradients: bool
     ) -> None:
         self.gradients = gradients
-        self.layers = _make_layers(graph, settings)
+        self.layers = [
+            layer_class(node)(node, index, settings) for index, node in enumerate(graph.layers)
+        ]
         values = {top: Value(top) for node in graph.layers for top in node.tops}
         self.bottoms = [[values[blob] for blob in node.bottoms] for node in graph.layers]
         self.tops = [[values[blob] for blob in node.tops] for node in graph.layers]
@@ -38,8 +40,11 @@ class Wiring:
             self._reshape(layer)
             declared = bool(layer.node.params)
             layer.params = layer.make_params()
+            for param, written in zip(layer.params, layer.node.message.blobs, strict=False):
+                param.assign(written.double_data or written.data)
             if layer.params and not declared:  # A Python layer has only now told of them.
-                mark_backward(graph)
+                learners = {n for n in graph.layers if any(use.lr_mult for use in n.params)}
+                mark_backward(graph, learners)
                 layer.differentiated = gradients and layer.node.needs_backward
             for param in layer.params:
                 param.learns |= graph.net.force_backward
@@ -109,21 +114,6 @@ class Wiring:
                     f"cannot share `{owner.name}`, of shape {params[owner].shape}, "
                     f"as a parameter of shape {param.shape}"
                 )
-
-
-def _make_layers(graph: model.Graph, settings: Settings) -> list[Layer]:
-    classes = layer_classes()
-    for node in graph.layers:
-        if node.spec is None or node.spec.type not in classes:
-            raise ProtolintError(
-                f"{node.span.source.path}:{node.span.line}: {node.title} cannot be run: "
-                "the runtime has no layer of that type"
-            )
-    return [
-        classes[node.spec.type](node, index, settings)
-        for index, node in enumerate(graph.layers)
-        if node.spec
-    ]
 
 
 def _check_params(layer: Layer) -> None:

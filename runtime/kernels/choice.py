@@ -6,15 +6,15 @@ from .convolution import Kernel, Problem
 from .depthwise import Depthwise
 from .im2col import Im2col, Planar, Pointwise
 from .strips import Strips
-from .winograd import DepthwiseWinograd, Winograd, tiles_for
+from .winograd import DepthwiseWinograd, UnpaddedWinograd, Winograd, tiles_for
 
 
 def candidates(problem: Problem, method: str = "auto") -> list[Kernel]:
     """The method "im2col" leaves out those that do not sum the plain products."""
     kernels = [kernel(problem) for kernel in (Pointwise, Im2col, Strips, Planar, Depthwise)]
     if method != "im2col":
-        winograd = DepthwiseWinograd if problem.is_depthwise else Winograd
-        kernels += [winograd(problem, tile) for tile in tiles_for(problem.window)]
+        kinds = [DepthwiseWinograd] if problem.is_depthwise else [Winograd, UnpaddedWinograd]
+        kernels += [kind(problem, tile) for kind in kinds for tile in tiles_for(problem.window)]
     return kernels
 
 

@@ -1,92 +1,175 @@
-"""MAX pooling of (H, W, N, C), an axis at a time."""
+"""MAX pooling of (H, W, N, C), an axis at a time, in bands of rows that fit the cache."""
 
+from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, empty
-from ..threads import parallel, shares
+from ..threads import BLOCK, parallel, shares, spans
 from .windows import Window
 
 LOWEST = np.finfo(np.float32).min  # The maximum of a window that lies outside the input.
 
 
-class Winners(NamedTuple):
-    """For each axis, (taps, ...) masks that tell which tap gave each maximum."""
+class _Axis:
+    """Pools along the first axis of its arrays. Masks are (taps, ...), true for the maximum."""
 
-    across: Array  # (kernel width, W', H, N, C)
-    down: Array  # (kernel height, H', W', N, C)
+    def __init__(self, window: Window, axis: int) -> None:
+        self.taps = [
+            window.reach(axis, tap, window.whole[axis]) for tap in range(window.kernel[axis])
+        ]
+        self._stride = window.stride[axis]
+        # The first `stride` taps all reach different inputs.
+        self._unreached = np.ones(window.size[axis], bool)
+        for _, inputs in self.taps[: self._stride]:
+            self._unreached[inputs] = False
+        self._leaves_gaps = self._unreached.any()
 
-
-def max_pool(window: Window, x: Array) -> Array:
-    """Rows go first, as that leaves less for the pass with the shorter runs."""
-    half = empty((window.out[0], *x.shape[1:]))
-    y = empty((*window.out, *x.shape[2:]))
-    _reduce(window, 0, x, half, None)
-    _reduce(window, 1, half.swapaxes(0, 1), y.swapaxes(0, 1), None)
-    return y
-
-
-def max_pool_with_winners(window: Window, x: Array) -> tuple[Array, Winners]:
-    """Columns go first, so that a tie is won by the first maximum in row-major order."""
-    half = empty((len(x), window.out[1], *x.shape[2:]))
-    y = empty((*window.out, *x.shape[2:]))
-    winners = Winners(
-        empty((window.kernel[1], *half.shape), bool).swapaxes(1, 2),
-        empty((window.kernel[0], *y.shape), bool),
-    )
-    _reduce(window, 1, x.swapaxes(0, 1), half.swapaxes(0, 1), winners.across)
-    _reduce(window, 0, half, y, winners.down)
-    return y, winners
-
-
-def max_pool_gradient(window: Window, dy: Array, winners: Winners) -> Array:
-    half = empty((window.size[0], *dy.shape[1:]))
-    dx = empty((*window.size, *dy.shape[2:]))
-    _spread(window, 0, dy, half, winners.down)
-    _spread(window, 1, half.swapaxes(0, 1), dx.swapaxes(0, 1), winners.across)
-    return dx
-
-
-def winner_positions(window: Window, winners: Winners) -> Array:
-    """Each maximum's index in its plane, or -1 if the window is empty."""
-    positions = np.arange(window.size[0] * window.size[1]).reshape(*window.size, 1, 1)
-    for axis, masks in ((1, winners.across), (0, winners.down)):
-        source = positions.swapaxes(0, 1)
-        positions = np.full(masks.shape[1:], -1)
-        for mask, (outputs, inputs) in zip(masks, _taps(window, axis), strict=True):
-            np.copyto(positions[outputs], source[inputs], where=mask[outputs])
-    return positions
-
-
-def _taps(window: Window, axis: int) -> list[tuple[slice, slice]]:
-    return [window.reach(axis, tap, window.whole[axis]) for tap in range(window.kernel[axis])]
-
-
-def _reduce(window: Window, axis: int, source: Array, result: Array, masks: Array | None) -> None:
-    """Pool along the first axis of the arrays."""
-    taps = _taps(window, axis)
-
-    def pool(share: slice) -> None:
-        x, y = source[:, share], result[:, share]
-        won = None if masks is None else masks[:, :, share]
-        covered, first = taps[0]
-        best = x[first]
-        if len(taps) == 1 or taps[1][0] != covered:
+    def pool(self, x: Array, y: Array, won: Array | None) -> None:
+        (covered, inputs), *others = self.taps
+        best = x[inputs]
+        if not others or others[0][0] != covered:
             y[covered] = best
-            best = y[covered]
-        y[: covered.start] = y[covered.stop :] = LOWEST
-        for tap, (outputs, inputs) in enumerate(taps[1:], 1):
-            if tap > 1 or outputs != covered:
-                best = y[outputs]
+            best = None
+        if covered.start or covered.stop < len(y):
+            y[: covered.start] = y[covered.stop :] = LOWEST
+        for tap, (outputs, inputs) in enumerate(others, 1):
+            values, target = x[inputs], y[outputs]
+            best = target if best is None else best
             if won is not None:
-                won[tap, : outputs.start] = won[tap, outputs.stop :] = False
-                np.greater(x[inputs], best, out=won[tap, outputs])
-            np.maximum(best, x[inputs], out=y[outputs])
+                if len(target) < len(y):
+                    won[tap, : outputs.start] = won[tap, outputs.stop :] = False
+                np.greater(values, best, out=won[tap, outputs])
+            np.maximum(best, values, out=target)
+            best = None
         if won is not None:
             _keep_last(won)
 
-    parallel(pool, shares(source.shape[1], result.size * len(taps)))
+    def spread(self, dy: Array, dx: Array, won: Array) -> None:
+        if self._leaves_gaps:
+            dx[self._unreached] = 0
+        spare = _like(dy) if len(self.taps) > self._stride else dy
+        for tap, (outputs, inputs) in enumerate(self.taps):
+            target = dx[inputs]
+            if tap < self._stride:
+                np.multiply(dy[outputs], won[tap, outputs], out=target)
+            else:
+                target += np.multiply(dy[outputs], won[tap, outputs], out=spare[outputs])
+
+
+class _Band(NamedTuple):
+    outputs: slice
+    inputs: slice  # Neighbouring bands overlap as their windows do.
+    down: _Axis
+    across: _Axis
+
+
+class Winners(NamedTuple):
+    """Which tap gave each maximum of one band."""
+
+    band: _Band
+    across: Array  # (kernel width, W', rows of inputs, N, C)
+    down: Array  # (kernel height, rows of outputs, W', N, C)
+
+
+def max_pool(window: Window, x: Array) -> Array:
+    y = empty((*window.out, *x.shape[2:]))
+
+    def pool(band: _Band) -> None:
+        """Rows go first, as that leaves less for the pass with the shorter runs."""
+        result = y[band.outputs]
+        half = empty((len(result), *x.shape[1:]))
+        band.down.pool(x[band.inputs], half, None)
+        band.across.pool(half.swapaxes(0, 1), result.swapaxes(0, 1), None)
+
+    parallel(pool, _bands_for(window, x))
+    return y
+
+
+def max_pool_with_winners(window: Window, x: Array) -> tuple[Array, list[Winners]]:
+    y = empty((*window.out, *x.shape[2:]))
+
+    def pool(band: _Band) -> Winners:
+        """Columns go first, so that the first maximum in row-major order wins a tie."""
+        source, result = x[band.inputs], y[band.outputs]
+        half = empty((len(source), *y.shape[1:]))
+        across = empty((window.kernel[1], *half.shape), bool).swapaxes(1, 2)
+        down = empty((window.kernel[0], *result.shape), bool)
+        band.across.pool(source.swapaxes(0, 1), half.swapaxes(0, 1), across)
+        band.down.pool(half, result, down)
+        return Winners(band, across, down)
+
+    return y, parallel(pool, _bands_for(window, x))
+
+
+def max_pool_gradient(window: Window, dy: Array, winners: list[Winners]) -> Array:
+    dx = empty((*window.size, *dy.shape[2:]))
+
+    def spread(index: int) -> tuple[int, Array]:
+        """A band writes its rows up to the next band's, and returns what it owes to those."""
+        band, across, down = winners[index]
+        target = dx[band.inputs]
+        half = empty((len(target), *dy.shape[1:]))
+        band.down.spread(dy[band.outputs], half, down)
+        end = winners[index + 1].band.inputs.start if index + 1 < len(winners) else len(dx)
+        own = end - band.inputs.start
+        owed = empty(target[own:].shape)
+        for rows, result in ((slice(own), target[:own]), (slice(own, None), owed)):
+            if len(result):
+                band.across.spread(
+                    half[rows].swapaxes(0, 1), result.swapaxes(0, 1), across[:, :, rows]
+                )
+        return end, owed
+
+    for start, owed in parallel(spread, range(len(winners))):
+        dx[start : start + len(owed)] += owed
+    return dx
+
+
+def winner_positions(window: Window, winners: list[Winners]) -> Array:
+    """Each maximum's index in its plane, or -1 if the window is empty."""
+    plane = np.arange(window.size[0] * window.size[1]).reshape(*window.size, 1, 1)
+    results = []
+    for band, across, down in winners:
+        positions = plane[band.inputs]
+        for axis, masks in ((band.across, across), (band.down, down)):
+            source, positions = positions.swapaxes(0, 1), np.full(masks.shape[1:], -1)
+            for mask, (outputs, inputs) in zip(masks, axis.taps, strict=True):
+                np.copyto(positions[outputs], source[inputs], where=mask[outputs])
+        results.append(positions)
+    return np.concatenate(results)
+
+
+def _bands_for(window: Window, x: Array) -> list[_Band]:
+    # A band should be several times as tall as its overlap with the next.
+    tallest = window.out[0] * window.stride[0] // max(1, 4 * (window.kernel[0] - window.stride[0]))
+    threads = len(shares(window.out[0], x.size))
+    count = max(1, min(x.size // (3 * BLOCK), tallest) // threads) * threads
+    return _bands(window, min(count, window.out[0]))
+
+
+@lru_cache(1024)
+def _bands(window: Window, count: int) -> list[_Band]:
+    across, bands = _Axis(window, 1), []
+    for outputs in spans(window.out[0], count):
+        seen = window.seen((outputs, window.whole[1]))[0]
+        is_last = outputs.stop == window.out[0]
+        stop = (
+            window.size[0]
+            if is_last
+            else max(seen.stop, seen.start + (outputs.stop - outputs.start) * window.stride[0])
+        )
+        inputs = slice(*(min(max(end, 0), window.size[0]) for end in (seen.start, stop)))
+        rows = replace(
+            window,
+            size=(inputs.stop - inputs.start, window.size[1]),
+            out=(outputs.stop - outputs.start, window.out[1]),
+            pad=(inputs.start - seen.start, window.pad[1]),
+        )
+        bands.append(_Band(outputs, inputs, _Axis(rows, 0), across))
+    return bands
 
 
 def _keep_last(won: Array) -> None:
@@ -99,26 +182,6 @@ def _keep_last(won: Array) -> None:
         np.greater(won[tap], taken, out=won[tap])
         taken = np.logical_or(taken, won[tap], out=won[0])
     np.logical_not(taken, out=won[0])
-
-
-def _spread(window: Window, axis: int, source: Array, result: Array, masks: Array) -> None:
-    """The gradient of `_reduce`. The first `stride` taps reach different inputs."""
-    taps, stride = _taps(window, axis), window.stride[axis]
-    unwritten = np.ones(len(result), bool)
-    for _, inputs in taps[:stride]:
-        unwritten[inputs] = False
-
-    def spread(share: slice) -> None:
-        dy, dx, won = source[:, share], result[:, share], masks[:, :, share]
-        dx[unwritten] = 0
-        for tap, (outputs, inputs) in enumerate(taps):
-            target = dx[inputs]
-            if tap < stride:
-                np.multiply(dy[outputs], won[tap, outputs], out=target)
-            else:
-                target += np.multiply(dy[outputs], won[tap, outputs], out=_like(target))
-
-    parallel(spread, shares(source.shape[1], source.size * len(taps)))
 
 
 def _like(array: Array) -> Array:

@@ -6,7 +6,7 @@ Every transform is a matrix product over a strided view, so no tile is ever gath
 """
 
 from collections.abc import Sequence
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from math import prod
 from typing import Any, NamedTuple
 
@@ -14,7 +14,18 @@ import numpy as np
 
 from ..arrays import Array, Shape, empty
 from ..threads import parallel
-from .convolution import CALL, MOVE, RUN, Finish, Kernel, Problem, added, chunks, product_cost
+from .convolution import (
+    CALL,
+    MOVE,
+    MULTIPLY_ADD,
+    RUN,
+    Finish,
+    Kernel,
+    Problem,
+    added,
+    chunks,
+    product_cost,
+)
 from .copying import contiguous
 from .gemm import Panels, apply_small, summed_products
 from .windows import Box, Window, extents, overlap, strided
@@ -67,20 +78,11 @@ class Winograd(Kernel):
 
     def cost(self) -> float:
         problem = self.problem
-
-        def sweep(sizes: Shape, products: int, channels: int) -> float:
-            tiles = prod(self._grid(sizes))
-            rows = tiles * problem.batch
-            moved = rows * channels * (self.points + self.span[0] * self.tile[1])
-            return (
-                products * self.points * self._product_cost(rows) + 1.3 * MOVE * moved + 30 * CALL
-            )
-
-        cost = sweep(self.window.out, 1, problem.channels + problem.outputs)
-        if backward := problem.trains + problem.propagates:
-            cost += sweep(self.window.size, backward, problem.outputs + backward * problem.channels)
-        packed = problem.weights // self.window.taps * self.points
-        return cost + problem.trains * 10 * MOVE * packed
+        cost = self._sweep_cost(self.window.out, 1)
+        if products := problem.trains + problem.propagates:
+            cost += self._backward_cost(products)
+        transformed = problem.weights // self.window.taps * self.points
+        return cost + problem.trains * MOVE * (7 * transformed + 12 * problem.weights)
 
     def pack(self, weights: Array) -> list[Panels]:
         """For each pass. Weights that change are transformed only in it, which saves memory."""
@@ -92,6 +94,15 @@ class Winograd(Kernel):
         if not self.problem.trains:
             operands = [panels.mixed(self._weight_transform()) for panels in operands]
         return operands
+
+    def _sweep_cost(self, sizes: Shape, products: int) -> float:
+        rows = prod(self._grid(sizes)) * self.problem.batch
+        channels = self.problem.outputs + products * self.problem.channels
+        moved = rows * channels * (self.points + self.span[0] * self.tile[1])
+        return products * self.points * self._product_cost(rows) + 1.3 * MOVE * moved + 30 * CALL
+
+    def _backward_cost(self, products: int) -> float:
+        return self._sweep_cost(self.window.size, products)
 
     def _product_cost(self, rows: int) -> float:
         return self.groups * product_cost(rows, self.group_channels, self.group_outputs)
@@ -137,11 +148,13 @@ class Winograd(Kernel):
             return dw
 
         dw = reduce(added, parallel(differentiate, self._chunks(window.size, dy.shape[2])))
-        if dw is not None:
-            by_point = dw.reshape(self.points, -1)
-            by_tap = empty((window.taps, by_point.shape[1]))
-            dw = contiguous(apply_small(self._weight_transform().T, by_point, by_tap).T)
-        return dx, dw
+        return dx, None if dw is None else self._by_tap(dw)
+
+    def _by_tap(self, gradient: Array) -> Array:
+        """From the gradient of the transformed weights to that of the weights."""
+        by_point = gradient.reshape(self.points, -1)
+        by_tap = empty((self.window.taps, by_point.shape[1]))
+        return contiguous(apply_small(self._weight_transform().T, by_point, by_tap).T)
 
     def _transforms(self, *, mirrored: bool) -> list[Transform]:
         return [
@@ -219,6 +232,43 @@ class Winograd(Kernel):
             finish(target)
 
 
+class UnpaddedWinograd(Winograd):
+    """On a small image without padding, the output has far fewer tiles than the input.
+
+    So the backward pass keeps the forward pass's tiles, and sums where their inputs overlap.
+    """
+
+    def _backward_cost(self, products: int) -> float:
+        rows, columns = self._grid(self.window.out)
+        (height, width), (t, u) = self.window.size, self.span
+        summing = t * rows * width * (u * columns + height) * MULTIPLY_ADD
+        moving = 4 * MOVE * self.points * rows * columns
+        pixel = self.problem.batch * self.problem.channels
+        return self._sweep_cost(self.window.out, products) + pixel * (summing + moving)
+
+    def backward(
+        self, dy: Array, x: Array | None, packed: list[Panels] | None
+    ) -> tuple[Array | None, Array | None]:
+        window, axes = self.window, self._transforms(mirrored=False)
+        box = tuple(slice(0, count) for count in self._grid(window.out))
+        diffs = self._evaluate(dy, box, (0, 0), [axis.outputs.T for axis in axes])
+        dx = dw = None
+        if x is not None:
+            pixels = self._evaluate(contiguous(x), box, window.pad, [axis.inputs for axis in axes])
+            dw = self._by_tap(self._weight_gradient(diffs, pixels))
+            del pixels
+        if packed is not None:
+            down, across = map(
+                _overlap_sum, self.tile, window.kernel, window.pad, window.size, extents(box)
+            )
+            tiles = self._multiply(diffs, self._transformed(packed[1])).swapaxes(1, 2)
+            tiles = contiguous(tiles).reshape(down.shape[1], across.shape[1], -1)
+            half = apply_small(across, tiles, empty((len(tiles), len(across), tiles.shape[2])))
+            dx = empty((*window.size, dy.shape[2], self.problem.channels))
+            apply_small(down, half.reshape(len(half), -1), dx.reshape(len(dx), -1))
+        return dx, dw
+
+
 class DepthwiseWinograd(Winograd):
     """With one filter for each channel, the products at each point are element by element."""
 
@@ -247,3 +297,14 @@ class DepthwiseWinograd(Winograd):
 def _weight_transform(tile: Shape, kernel: Shape) -> Array:
     """(points, taps)"""
     return np.kron(transform(tile[0], kernel[0]).weights, transform(tile[1], kernel[1]).weights)
+
+
+@lru_cache(256)
+def _overlap_sum(m: int, kernel: int, pad: int, size: int, tiles: int) -> Array:
+    """(size, t * tiles): the transpose of the input transform along a whole axis."""
+    inputs = transform(m, kernel).inputs
+    t = len(inputs)
+    matrix = np.zeros((max(pad + size, tiles * m + t), t, tiles), np.float32)
+    for tile in range(tiles):
+        matrix[tile * m : tile * m + t, :, tile] = inputs.T
+    return matrix[pad : pad + size].reshape(size, -1)

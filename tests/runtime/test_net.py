@@ -264,6 +264,12 @@ def test_arrays_outlive_their_net(make):
     assert_close(blobs["side"].data, np.tanh(blobs["conv"].data))
 
 
+def test_blobs_written_in_a_layer_replace_its_fillers():
+    blobs = f"blobs {{ shape {{ dim: 16 }} data: {list(range(16))} }}"
+    net = open_net(f'{INPUT}layer {{ name: "b" type: "Bias" bottom: "data" top: "out" {blobs} }}')
+    assert_close(net.forward(data=X)["out"], X + np.arange(16).reshape(16, 1, 1))
+
+
 def test_timings_are_by_layer(make):
     net = make()
     with net.timed() as timings:
@@ -286,6 +292,10 @@ def test_a_net_is_made_from_a_graph_or_from_the_older_arguments(tmp_path):
     [
         ('type: "LRN" bottom: "data" top: "data"', r"wrong outputs in place(.|\n)*help:"),
         ('type: "Mystery" bottom: "data" top: "out"', "Mystery layer `it` cannot be run"),
+        (
+            'type: "Concat" bottom: "data" top: "out" concat_param { per_fla_fuse: true }',
+            "`per_fla_fuse` in Concat layer `it` belongs to a fork",
+        ),
         ('type: "ReLU" bottom: "date" top: "out"', r"net\.prototxt:3:\d+: error.*`date`"),
     ],
 )
