@@ -49,7 +49,7 @@ class Executor:
                     if position not in layer.user_tops:
                         value.data.parts = [None] * step.parts
             self._prepare(segment)
-            self._run(segment, self._forward, self.timings and self.timings.forward)
+            self._run(segment, self._forward, self.timings.forward if self.timings else None)
             step = segment[-1]
             if step.layer.dynamic and [top.shape for top in step.tops] != step.layer.top_shapes:
                 return step
@@ -60,7 +60,7 @@ class Executor:
             for step in segment:
                 for tensor in _backward_tensors(step):
                     tensor.regroup(step.parts, step.layout)
-            self._run(segment, self._backward, self.timings and self.timings.backward)
+            self._run(segment, self._backward, self.timings.backward if self.timings else None)
 
     def _prepare(self, segment: list[Step]) -> None:
         jobs = [(step, job) for step in segment if (job := step.layer.preparation())]

@@ -87,7 +87,7 @@ class _Weights:
     @property
     def storage(self) -> Storage:
         if self._storage is None:
-            self._storage = Storage(np.require(self.fill(), np.float32, "CW"))
+            self._storage = Storage(np.require(self.fill(), np.float32, ["C", "W"]))
         return self._storage
 
     def assign(self, values: Array) -> None:

@@ -71,6 +71,11 @@ class _Member:
                 del outcome
 
 
+def _stop(helpers: list[_Member]) -> None:
+    for helper in helpers:
+        helper.tasks.put(None)
+
+
 class Team:
     """The calling thread and its helpers."""
 
@@ -123,7 +128,7 @@ class Team:
         self._members = [_Member(rank, self.size) for rank in range(self.size)]
         helpers = self._members[1:]
         self._threads = [threading.Thread(target=h.serve, daemon=True) for h in helpers]
-        self._release = weakref.finalize(self, lambda: [h.tasks.put(None) for h in helpers])
+        self._release = weakref.finalize(self, _stop, helpers)
         for thread in self._threads:
             thread.start()
 

@@ -1,5 +1,6 @@
 """Sums over sliding windows, as products with a band matrix."""
 
+from bisect import bisect_left, bisect_right
 from functools import lru_cache
 
 import numpy as np
@@ -30,7 +31,7 @@ class Band:
             self._blocks.append((rows, span, dense(rows, span)))
         for first in range(0, width, block):
             span = slice(first, first + block)
-            rows = slice(np.searchsorted(stops, first, "right"), np.searchsorted(starts, span.stop))
+            rows = slice(bisect_right(stops, first), bisect_left(starts, span.stop))
             self._transposed_blocks.append((span, rows, dense(rows, span).T.copy()))
 
     def apply(self, array: Array, *, transposed: bool = False) -> Array:

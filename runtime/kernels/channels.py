@@ -60,14 +60,16 @@ def in_blocks(function: Callable[[slice], T], rows: Array) -> list[T]:
 
 
 def column_sums(rows: Array, weights: Array | None = None) -> Array:
-    if weights is None:
-        return np.matmul(constant(1, len(rows)), rows)
-    return np.einsum("ij,ij->j", rows, weights)
+    sums: Array = (
+        constant(1, len(rows)) @ rows if weights is None else np.einsum("ij,ij->j", rows, weights)
+    )
+    return sums
 
 
 def by_channel(sums: Sequence[Array], channels: int) -> Array:
     """Add up the `column_sums` of several blocks, in double precision."""
-    return np.add.reduce(np.reshape(sums, (-1, channels)), dtype=np.float64)
+    total: Array = np.add.reduce(np.reshape(sums, (-1, channels)), dtype=np.float64)
+    return total
 
 
 def channel_sums(array: Array, weights: Array | None = None) -> Array:
@@ -92,7 +94,7 @@ def affine(
     """`array * scale + shift`, then perhaps a ReLU. By default, written over the array."""
     out = reuse(array) if out is None else out
     rows, results = as_rows(array), as_rows(out)
-    steps = [
+    steps: list[tuple[np.ufunc, Array]] = [
         (operation, repeated(numbers, rows))
         for operation, numbers in ((np.multiply, scale), (np.add, shift))
         if numbers is not None

@@ -8,10 +8,12 @@ from .im2col import Im2col, Planar, Pointwise
 from .strips import Strips
 from .winograd import DepthwiseWinograd, UnpaddedWinograd, Winograd, tiles_for
 
+_DIRECT: tuple[type[Kernel], ...] = (Pointwise, Im2col, Strips, Planar, Depthwise)
+
 
 def candidates(problem: Problem, method: str = "auto") -> list[Kernel]:
     """The method "im2col" leaves out those that do not sum the plain products."""
-    kernels = [kernel(problem) for kernel in (Pointwise, Im2col, Strips, Planar, Depthwise)]
+    kernels = [kernel(problem) for kernel in _DIRECT]
     if method != "im2col":
         kinds = [DepthwiseWinograd] if problem.is_depthwise else [Winograd, UnpaddedWinograd]
         kernels += [kind(problem, tile) for kind in kinds for tile in tiles_for(problem.window)]

@@ -73,7 +73,7 @@ class Depthwise(Kernel):
 
         sums = reduce(added, parallel(differentiate, _chunks(dy)))
         assert sums is not None
-        return sums.reshape(self.window.taps, *dy.shape[2:]).sum(1).T
+        return np.asarray(sums.reshape(self.window.taps, *dy.shape[2:]).sum(1).T)
 
 
 def _correlate(window: Window, x: Array, weights: Array, y: Array, finish: Finish | None) -> None:

@@ -29,7 +29,7 @@ class _Axis:
 
     def pool(self, x: Array, y: Array, won: Array | None) -> None:
         (covered, inputs), *others = self.taps
-        best = x[inputs]
+        best: Array | None = x[inputs]  # The maxima so far, until they are in `y`.
         if not others or others[0][0] != covered:
             y[covered] = best
             best = None

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array, empty
 from ..threads import parallel, shares, spans
-from .convolution import MOVE, RUN, Finish, Operands, added, product_cost
+from .convolution import MOVE, RUN, Finish, Operands, product_cost
 from .copying import copy_into
 from .gemm import summed_products
 from .im2col import Im2col
@@ -60,9 +60,9 @@ class Strips(Im2col):
             by_row = summed_products(
                 self._windows(images, span).swapaxes(1, 2), _by_row(dy[:, span])
             )
-            return np.add.reduce(by_row)
+            return np.asarray(by_row.sum(0))
 
-        dw = reduce(added, parallel(differentiate, self._spans(x.shape[2])))
+        dw = reduce(np.add, parallel(differentiate, self._spans(x.shape[2])))
         return dx, self._in_weight_order(dw.T)
 
     def _rows(self, batch: int) -> int:

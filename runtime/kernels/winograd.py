@@ -290,7 +290,7 @@ class DepthwiseWinograd(Winograd):
     def _weight_gradient(self, diffs: Array, pixels: Array) -> Array:
         shape = self.points, -1, diffs.shape[-1]
         sums = np.einsum("ptc,ptc->pc", diffs.reshape(shape), pixels.reshape(shape))
-        return np.add.reduce(sums.reshape(self.points, -1, self.groups), axis=1)
+        return np.asarray(sums.reshape(self.points, -1, self.groups).sum(1))
 
 
 @cache

@@ -152,7 +152,8 @@ class Context:
 
     def total(self, array: Array) -> Array:
         """The sum of an array over all parts of the batch. Every part must call it."""
-        return reduce(np.add, self._everyones(array))
+        total: Array = reduce(np.add, self._everyones(array))
+        return total
 
     def accumulate(self, param: Param, gradient: Array) -> None:
         """Add this part's gradient to a parameter's. Every part must call it, or none."""

@@ -71,7 +71,8 @@ class Filters:
         weights, *biases = (param.value for param in self._convolution.params)
         bias = biases[0] if biases else None
         if self._folded:
-            gain, bias = np.ones(len(weights), np.float32), np.float32(0) if bias is None else bias
+            gain = np.ones(len(weights), np.float32)
+            bias = np.zeros_like(gain) if bias is None else bias
             for layer in self._folded:
                 scale, shift = layer.coefficients()
                 gain, bias = gain * scale, bias * scale + shift

@@ -149,7 +149,7 @@ class BatchNorm(ChannelAffine):
     def _track(self, mean: Array, variance: Array) -> None:
         count = self._count()
         unbiased = variance * (count / (count - 1) if count > 1 else 1)
-        for param, addend in zip(self.params[:3], (mean, unbiased, 1), strict=True):
+        for param, addend in zip(self.params[:3], (mean, unbiased, np.ones(1)), strict=True):
             param.assign(param.value * self.spec.moving_average_fraction + addend)
 
 

@@ -66,8 +66,8 @@ class _Broadcast(ChannelAffine):
 
     def _combine(self, array: Array, scale: Array | None, shift: Array | None) -> Array:
         if self._inner == 1:
-            size = (shift if scale is None else scale).size  # type: ignore[union-attr]
             flat = [None if numbers is None else numbers.reshape(-1) for numbers in (scale, shift)]
+            size = max(len(numbers) for numbers in flat if numbers is not None)
             return affine(array.reshape(-1, size), *flat)
         out = reuse(array)
         for operation, numbers in ((np.multiply, scale), (np.add, shift)):
@@ -83,14 +83,16 @@ class _Broadcast(ChannelAffine):
         if self._inner == 1:
             return channel_sums(*(factor.reshape(-1, size) for factor in arrays))
         subscripts = ",".join(["ijk"] * len(arrays)) + "->j"
-        return np.einsum(subscripts, *(factor.reshape(-1, size, self._inner) for factor in arrays))
+        sums: Array = np.einsum(subscripts, *(a.reshape(-1, size, self._inner) for a in arrays))
+        return sums
 
 
 class Scale(_Broadcast):
     type = "Scale"
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
-        return [self._combine(bottoms[0], self._factor(bottoms), self.bias and self.bias.value)]
+        shift = self.bias.value if self.bias else None
+        return [self._combine(bottoms[0], self._factor(bottoms), shift)]
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
