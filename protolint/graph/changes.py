@@ -63,7 +63,7 @@ class Change(NamedTuple):
 
 
 def _stem(field: str) -> str:
-    return field.removesuffix("_h").removesuffix("_w")
+    return field.removesuffix("_h").removesuffix("_w").removesuffix("_size")
 
 
 def _copy(message: Message, fields: dict[str, Any]) -> Message:
@@ -75,7 +75,7 @@ def _copy(message: Message, fields: dict[str, Any]) -> Message:
 def likely_changes(
     steps: list[Layer], path: list[Layer], axis: int, sizes: list[int]
 ) -> list[Change]:
-    """Best first. `path` has the layers since two branches forked, and `steps` those that resize."""
+    """Best first. `path` has the layers since two branches forked; `steps` resize the axis."""
     ranked = [change for step in steps for change in _pads(step, axis)]
     pads = [change for _, change in sorted(ranked, key=lambda pair: pair[0])]
     outputs = [
@@ -92,7 +92,14 @@ def likely_changes(
         for layer in path
         if isinstance(layer.spec, Sliding)
     ]
-    return outputs + strides + pads
+    return outputs + strides + pads + [c for step in steps for c in _odd_kernels(step)]
+
+
+def _odd_kernels(layer: Layer) -> list[Change]:
+    """No pad keeps the size under an even kernel."""
+    kernel = set(layer.spec.kernel) if isinstance(layer.spec, Sliding) else set()
+    size = kernel.pop() if len(kernel) == 1 else 1
+    return [Change(layer, {"kernel_size": [size + d]}) for d in (-1, 1) if size % 2 == 0]
 
 
 def _pads(layer: Layer, axis: int) -> Iterator[tuple[tuple[bool, int], Change]]:

@@ -12,6 +12,7 @@ from protolint.graph.remedies import Remedies
 from protolint.layers.base import Dim, LayerError
 from protolint.layers.dims import axis_name, show_dim
 from protolint.layers.joining import Crop
+from protolint.layers.window import Sliding
 from protolint.wording import quoted, shape_text
 
 _MOST_TRACES = 20  # Each walks back through the net, so thousands would be quadratic.
@@ -75,6 +76,7 @@ def _traced(
     if not all(lineages):
         return finding
     lines = []
+    input_matters = True
     options = [finding.help] if finding.help else []
     if len(culprits) == 2:
         shared = set(lineages[0]).intersection(lineages[1])
@@ -96,15 +98,22 @@ def _traced(
             for b in lineage[::-1]
             if b not in shared and b.producer
         ]
+        input_matters = not shared or not all(map(_only_trims, steps))
         changes = likely_changes(steps, path[:_MOST_SUSPECTS], axis, sizes)
         if change := remedies.best_change(layer, changes):
             options.insert(0, f"set {change.advice}")
             finding = finding._replace(fix=change.fix())
-    if advice := remedies.input_size(layer, lineages[0][-1], axis):
+    if input_matters and (advice := remedies.input_size(layer, lineages[0][-1], axis)):
         options.append(advice)
     if options:
         lines.append(", or ".join(options))
     return finding._replace(help="\n".join(lines) or None)
+
+
+def _only_trims(layer: Layer) -> bool:
+    """Whether it takes the same amount off any size, which no other input can make up for."""
+    spec = layer.spec
+    return isinstance(spec, Sliding) and bool(spec.kernel) and max(spec.stride) == 1
 
 
 def _size(blob: Blob, axis: int) -> Dim:

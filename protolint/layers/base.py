@@ -235,7 +235,9 @@ class Spec:
             if shape == bottoms[0]:
                 continue
             if len(shape) != len(common):
-                raise self.mismatch(bottoms, 0, index, "must have the same number of axes")
+                error = self.mismatch(bottoms, 0, index, "must have the same number of axes")
+                error.help = "put a Reshape or Flatten layer on one of them"
+                raise error
             for axis, dim in enumerate(shape):
                 if axis != free_axis and differ(common[axis], dim):
                     first = next(i for i, other in enumerate(bottoms) if other[axis] is not None)

@@ -32,8 +32,11 @@ class Comparison(Spec):
 
     def wrong_labels(self, bottoms: list[Shape], wanted: Shape) -> LayerError:
         scores, labels = bottoms[:2]
-        one_hot = None not in scores and count(scores) == count(labels)
-        advice = "give class indices, not one-hot vectors: " if one_hot else ""
+        help = f"use labels of shape {shape_text(wanted)}"
+        if None not in scores and count(scores) == count(labels):
+            help = f"give class indices, not one-hot vectors: {help}"
+        elif len(scores) == 4 and scores[0] is not None and scores[0] == count(labels):
+            help = "for one label per image, end with global pooling or an InnerProduct"
         return LayerError(
             "label-mismatch",
             f"{self.describe(0, scores)} needs {show_dim(count(wanted))} labels, one for each "
@@ -41,7 +44,7 @@ class Comparison(Spec):
             at=("bottom", 1),
             bottoms=[0, 1],
             axis=differing_axis(scores, labels, first=2),
-            help=f"{advice}labels of shape {shape_text(wanted)} would fit",
+            help=help,
         )
 
     def check_classes(self, bottoms: list[Shape], axis: int) -> int:
@@ -97,7 +100,8 @@ class Loss(Comparison):
         self.check_batch(bottoms)
         a, b = bottoms
         if counts_differ(a[1:], b[1:]):
-            why = "must hold as many values for each item"
+            each = " and ".join(show_dim(count(shape[1:])) for shape in (a, b))
+            why = f"must hold as many values for each item, and hold {each}"
             raise self.mismatch(bottoms, 0, 1, why, differing_axis(a, b))
 
     def allows_force_backward(self, bottom_index: int) -> bool:

@@ -30,7 +30,8 @@ class Geometry(NamedTuple):
 class Sliding(Spec):
     """A layer whose output size on each spatial axis follows from a window."""
 
-    pad: tuple[int, ...]
+    kernel: tuple[int, ...]
+    stride: tuple[int, ...]
     upsamples = False
 
     def geometry(self, bottom: Shape) -> Geometry:

@@ -65,6 +65,7 @@ def test_a_mismatch_is_traced_to_where_the_sizes_part():
     [
         INCEPTION,
         data(1, 4, 9, 9) + conv("a", "data", "kernel_size: 5") + layer("sum", "Eltwise", "data a"),
+        data(1, 4, 9, 9) + conv("a", "data", "kernel_size: 2") + layer("sum", "Eltwise", "data a"),
         data(1, 8, 9, 9) + conv("a", "data", "kernel_size: 1") + layer("sum", "Eltwise", "data a"),
     ],
 )
