@@ -13,6 +13,9 @@ from protolint.errors import ProtolintError
 from protolint.extras import require
 from protolint.schema.weights import StoredBlob, StoredLayer
 
+# A damaged file makes h5py raise any of these, or hand out objects of the wrong kind.
+_SYMPTOMS = (OSError, KeyError, ValueError, TypeError, RuntimeError, AttributeError, MemoryError)
+
 
 @contextmanager
 def reading(path: str | os.PathLike[str]) -> Iterator[Any]:
@@ -20,7 +23,7 @@ def reading(path: str | os.PathLike[str]) -> Iterator[Any]:
     try:
         with h5py.File(path, "r", locking=False) as file:
             yield file
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:  # h5py raises each.
+    except _SYMPTOMS as error:
         raise ProtolintError(f"cannot read the HDF5 file {path}: {error}") from None
 
 
