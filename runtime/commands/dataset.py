@@ -9,10 +9,8 @@ from protolint.wording import counted
 
 from ..dataset.sources import read_samples
 from ..dataset.writer import Recipe, build_database
-from .flags import positive
+from .flags import image_size, positive
 from .progress import progress_bar
-
-_LONGEST_SIDE = 1 << 14
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--root", type=Path, metavar="DIR", help="where a list's paths start")
     parser.add_argument("--keys", nargs=2, metavar=("IMAGES", "LABELS"), help="an .npz's arrays")
     sizes = parser.add_mutually_exclusive_group()
-    sizes.add_argument("--resize", type=_size, metavar="HxW", help="one size for all images")
+    sizes.add_argument("--resize", type=image_size, metavar="HxW", help="one size for all images")
     sizes.add_argument("--keep-sizes", action="store_true", help="allow mixed sizes; no mean file")
     parser.add_argument("--gray", action="store_true", help="read image files as one channel")
     parser.add_argument("--encode", choices=("jpg", "png"), help="store compressed images")
@@ -73,10 +71,3 @@ def run(args: argparse.Namespace) -> int:
         lines.append("note: the records are sorted by label; for training, pass --shuffle")
     print("\n".join(map(printable, lines)))
     return 0
-
-
-def _size(text: str) -> tuple[int, int]:
-    sides = [positive(side) for side in text.lower().replace(",", "x").split("x", 1)]
-    if max(sides) > _LONGEST_SIDE:
-        raise argparse.ArgumentTypeError(f"a side may be at most {_LONGEST_SIDE}")
-    return sides[0], sides[-1]

@@ -20,11 +20,20 @@ from ..checking import analyze_for_running
 
 log = logging.getLogger(__name__)
 
+_LONGEST_SIDE = 1 << 14
+
 
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
     return int(text)
+
+
+def image_size(text: str) -> tuple[int, int]:
+    sides = [positive(side) for side in text.lower().replace(",", "x").split("x", 1)]
+    if max(sides) > _LONGEST_SIDE:
+        raise argparse.ArgumentTypeError(f"a side may be at most {_LONGEST_SIDE}")
+    return sides[0], sides[-1]
 
 
 _EFFECTS = ("stop", "snapshot", "none")

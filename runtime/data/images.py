@@ -1,5 +1,6 @@
 """Image files and Datum records as arrays of (channels, height, width), with colours in BGR."""
 
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from protolint.schema.binary import binary_class
 Image = NDArray[Any]  # Of bytes, or of floats if a record holds those.
 
 Datum = binary_class("Datum")
+IMAGE_SUFFIX = re.compile(r"\.(bmp|jp2|jpe?g?|p[bgp]m|png|tiff?|webp)", re.IGNORECASE)
 
 
 class Sample(NamedTuple):
@@ -48,6 +50,14 @@ def encode_image(image: Image, extension: str) -> bytes:
     if len(image) not in (1, 3, 4) or image.dtype != np.uint8:
         raise BadImageError(f"cannot be stored as {extension}, which holds 1, 3 or 4 byte channels")
     return bytes(opencv().imencode(f".{extension}", image.transpose(1, 2, 0))[1])
+
+
+def image_files(folder: Path) -> list[Path]:
+    """Those in a folder and below it, in order, without the hidden ones."""
+    paths = folder.rglob("[!.]*")
+    return sorted(
+        path for path in paths if IMAGE_SUFFIX.fullmatch(path.suffix) and not path.is_dir()
+    )
 
 
 def read_file(path: Path) -> bytes:

@@ -1,7 +1,6 @@
 """What `protolint dataset` reads: image lists, folders of classes, IDX, CIFAR and .npz files."""
 
 import gzip
-import re
 import struct
 import zipfile
 import zlib
@@ -16,9 +15,9 @@ from protolint.errors import ProtolintError, UsageError
 from protolint.lists import ListError, image_entries
 
 from ..arrays import Array
+from ..data.images import image_files
 from ..data.paths import base_folder
 
-_IMAGE_SUFFIX = re.compile(r"\.(bmp|jp2|jpe?g?|p[bgp]m|png|tiff?|webp)", re.IGNORECASE)
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _CIFAR_IMAGE = (3, 32, 32)
 _NPZ_NAMES = [("images", "labels"), ("data", "label"), ("data", "labels"), ("x", "y"), ("X", "y")]
@@ -79,11 +78,7 @@ def _from_folders(parent: Path) -> Samples:
     files: list[Path] = []
     labels: list[int] = []
     for label, folder in enumerate(folders):
-        found = sorted(
-            path
-            for path in folder.rglob("[!.]*")
-            if _IMAGE_SUFFIX.fullmatch(path.suffix) and not path.is_dir()
-        )
+        found = image_files(folder)
         if not found:
             raise ProtolintError(f"the class folder {folder} holds no images")
         files += found

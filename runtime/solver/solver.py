@@ -13,18 +13,17 @@ from typing import Any, ClassVar
 from protolint.analysis import Analysis
 from protolint.errors import ProtolintError
 from protolint.graph.weights import WeightMatch
-from protolint.schema.message import Message
 
-from ..checking import analyze_for_running, refuse_errors
+from ..checking import analyze_for_running
 from ..data.paths import locate
-from ..fork_fields import refuse_fork_fields, unsupported
 from ..net import Net
 from ..process import next_seed
 from ..weights import FilePath, load_weights
 from .group import Group
-from .rates import POLICIES, advance_step, learning_rate
+from .rates import advance_step, learning_rate
 from .rules import RULES
 from .scores import Scores, average_scores, output_values, score_lines
+from .setup import trainable_setup
 from .snapshots import Snapshots, weights_for
 from .state import SolverState, read_state
 from .update import Updater
@@ -74,11 +73,8 @@ class Solver:
         **net_options: Any,
     ) -> None:
         analysis = solver if isinstance(solver, Analysis) else analyze_for_running(solver, "solver")
-        refuse_errors(analysis)
-        setup = analysis.solver
-        assert setup is not None
+        setup = trainable_setup(analysis)
         assert setup.train is not None
-        _require_known_methods(setup.message)
         self.param: Any = copy.copy(setup.message)  # A copy, as `base_lr` may be assigned to.
         self.iter = 0
         self.observers: list[Observer] = []
@@ -289,15 +285,6 @@ class Solver:
             if any(layer.params and layer.node.name not in trained for layer in net.layers):
                 load_weights(net, *paths, must_match=False)
         return load_weights(self.net, *paths)
-
-
-def _require_known_methods(param: Message) -> None:
-    """`check` lets a fork's solver pass."""
-    refuse_fork_fields(param)
-    known = {"type": RULES, "lr_policy": POLICIES, "regularization_type": ("L1", "L2")}
-    for field, values in known.items():
-        if (value := getattr(param, field)) not in values:
-            raise unsupported(param, field, f'`{field}: "{value}"`')
 
 
 class SGDSolver(Solver):

@@ -192,6 +192,12 @@ def test_what_a_fork_adds_is_refused_by_name(fields, transform, name):
         caffe.get_solver(write_solver(fields, net))
 
 
+def test_an_inline_net_that_caffe_would_leave_empty_is_refused():
+    Path("old.prototxt").write_text(PLAIN + 'net_param { layers { type: RELU top: "x" } }')
+    with pytest.raises(ProtolintError, match="`layers`"):
+        caffe.get_solver("old.prototxt")
+
+
 def test_a_solver_with_errors_is_refused():
     with pytest.raises(ProtolintError, match=r"solver\.prototxt:2:\d+: error"):
         caffe.get_solver(write_solver(PLAIN.replace("fixed", "fxed")))
