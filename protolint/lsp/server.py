@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import os
+import signal
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -157,6 +158,7 @@ class Server(LanguageServer):
 def serve() -> int:
     """Talk to an editor on standard input and output until it leaves."""
     logging.getLogger("pygls").setLevel(logging.CRITICAL)  # It logs each refusal as a crash.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Else pygls waits for one more line of input.
     server = Server()
     # Collecting cycles took a quarter of each analysis, so it waits until the diagnostics are out.
     gc.freeze()

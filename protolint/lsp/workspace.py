@@ -1,6 +1,7 @@
 """The open texts, their analyses, and what makes an analysis stale."""
 
 import logging
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -31,6 +32,8 @@ class Snapshot:
         self.version = version
         # A text that was never saved counts as a file in the working directory.
         self.path = absolute(to_fs_path(uri) or "untitled.prototxt")
+        # A solver may reach it from the working directory, which has no symbolic links.
+        self.aliases = {self.path, Path(os.path.realpath(self.path))}
         self.source = Source(str(self.path), text)
         self.lines = LineIndex(text, workspace.encoding)
         self.is_published = False
@@ -98,16 +101,17 @@ class Workspace:
         self.snapshots: dict[str, Snapshot] = {}
 
     def texts(self) -> dict[str, str]:
-        return {file.source.path: file.source.text for file in self.snapshots.values()}
+        files = self.snapshots.values()
+        return {str(path): file.source.text for file in files for path in file.aliases}
 
     def uri_of(self, path: Path) -> str:
         """An open file keeps the client's own spelling."""
-        uris = (uri for uri, snapshot in self.snapshots.items() if snapshot.path == path)
+        uris = (uri for uri, snapshot in self.snapshots.items() if path in snapshot.aliases)
         return next(uris, path.as_uri())
 
     def open(self, uri: str, version: int, text: str) -> Snapshot:
         self.snapshots[uri] = snapshot = Snapshot(self, uri, version, text)
-        self._renew_readers_of(snapshot.path)
+        self._renew_readers_of(snapshot)
         return snapshot
 
     def change(
@@ -125,7 +129,7 @@ class Workspace:
 
     def close(self, uri: str) -> None:
         if snapshot := self.snapshots.pop(uri, None):
-            self._renew_readers_of(snapshot.path)
+            self._renew_readers_of(snapshot)
 
     def renew_stale(self) -> bool:
         """Look at the disk. True if an analysis had to be dropped."""
@@ -133,8 +137,8 @@ class Workspace:
         self._renew(stale)
         return bool(stale)
 
-    def _renew_readers_of(self, path: Path) -> None:
-        self._renew([snapshot for snapshot in self.snapshots.values() if path in snapshot.inputs])
+    def _renew_readers_of(self, net: Snapshot) -> None:
+        self._renew([file for file in self.snapshots.values() if net.aliases & file.inputs.keys()])
 
     def _renew(self, snapshots: list[Snapshot]) -> None:
         for old in snapshots:

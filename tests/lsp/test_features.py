@@ -205,6 +205,19 @@ def test_a_flood_of_findings_is_cut_short():
     assert "more findings are not shown" in found[0].message
 
 
+def test_a_solver_sees_a_net_that_was_opened_through_a_link(tmp_path, monkeypatch):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to("real")
+    (tmp_path / "real/net.prototxt").write_text(NET)
+    monkeypatch.chdir(tmp_path / "link")
+    solver, _ = opened(SOLVER, tmp_path / "link/solver.prototxt")
+    assert diagnostics.diagnostics(solver) == []
+    uri = (tmp_path / "link/net.prototxt").as_uri()
+    solver.workspace.open(uri, 1, NET + "}")
+    [found] = diagnostics.diagnostics(solver.workspace.snapshots[solver.uri])
+    assert found.related_information[0].location.uri == uri
+
+
 def test_a_bug_in_the_analysis_becomes_a_diagnostic(monkeypatch):
     monkeypatch.setattr("protolint.lsp.workspace.lint", lambda *_: 1 / 0)
     [found] = diagnostics.diagnostics(opened(NET)[0])
