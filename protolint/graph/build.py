@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from protolint.document import Document
-from protolint.findings import Finding, Label, Severity
+from protolint.findings import Finding, Label
 from protolint.graph.backward import mark_backward
 from protolint.graph.declarations import declared_shapes
 from protolint.graph.explain import explain
@@ -11,8 +11,8 @@ from protolint.graph.losses import weigh_losses
 from protolint.graph.model import Blob, Graph, Layer, State
 from protolint.graph.params import Params
 from protolint.graph.states import candidate_states, is_included
+from protolint.graph.unknown_types import UnknownTypes
 from protolint.graph.wiring import Wiring
-from protolint.layers import all_specs
 from protolint.layers.base import Arity, InPlace, LayerError, Shape, Spec
 from protolint.layers.data import HDF5Data, ImageSource
 from protolint.layers.dims import four_axes, shapes_differ
@@ -20,7 +20,6 @@ from protolint.layers.variants import spec_for
 from protolint.options import Options
 from protolint.schema.dialects import allows
 from protolint.schema.message import Message
-from protolint.schema.mistakes import outside_dialect, unknown_layer_type
 from protolint.wording import counted, quoted
 
 
@@ -50,7 +49,7 @@ class _Builder:
         self.graph = graph = Graph(net, state)
         self.wiring = Wiring(graph, document)
         self.params = Params(graph, upgraded=net is document.message)
-        self.specs = all_specs()
+        self.unknown_types = UnknownTypes(document, options)
         self.declared = declared_shapes(document.tree, net)
         self.inputs = options.inputs_for(document.source.path)
         self.errors: dict[Layer, LayerError] = {}
@@ -64,6 +63,7 @@ class _Builder:
                 error = weigh_losses(layer)
                 if error and layer.spec is not None:
                     self.errors.setdefault(layer, error)
+        graph.findings += self.unknown_types.findings()
         graph.findings += explain(graph, self.errors)
         self.params.settle_shared_multipliers()
         mark_backward(graph, self.params.learners)
@@ -120,35 +120,12 @@ class _Builder:
             spec.in_place = InPlace.WRONG_OUTPUT  # Its bottom is reshaped under it.
 
     def _spec_class(self, layer: Layer) -> type[Spec] | None:
-        dialect = self.options.dialect
-        spec_class = spec_for(layer.message, dialect)
-        if spec_class and (not spec_class.fork or allows(dialect, spec_class.fork)):
+        spec_class = spec_for(layer.message, self.options.dialect)
+        if spec_class and (not spec_class.fork or allows(self.options.dialect, spec_class.fork)):
             return spec_class
-        is_trusted = not self.document.is_damaged(layer.message) or self._has_own_type(layer)
-        if is_trusted and (finding := self._unknown_type(layer, spec_class)):
-            self.graph.findings.append(finding)
+        is_declared = bool(layer.tops) and len(self._given_shapes(layer, None)) == len(layer.tops)
+        self.unknown_types.add(layer, spec_class, is_declared)
         return None
-
-    def _has_own_type(self, layer: Layer) -> bool:
-        """Its type stands as written in a new-style block, so nothing has reported it yet."""
-        written = layer.message.where_value("type").text
-        return bool(layer.type) and written[1:-1] == layer.type
-
-    def _unknown_type(self, layer: Layer, spec_class: type[Spec] | None) -> Finding | None:
-        span = layer.message.where_value("type")
-        if not layer.type:
-            help = 'add one, such as `type: "ReLU"`'
-            return Finding(f"{layer.title} has no `type`", layer.span, "missing-field", help=help)
-        if spec_class and spec_class.fork:
-            return outside_dialect(f"layer type `{layer.type}`", spec_class.fork, span)
-        dialect = self.options.dialect
-        known = [name for name, spec in self.specs.items() if not spec.fork or dialect != "bvlc"]
-        finding = unknown_layer_type(layer.type, span, known, dialect)
-        if finding.rule != "custom-layer-type":
-            return finding
-        if layer.tops and len(self._given_shapes(layer, None)) == len(layer.tops):
-            return None  # The user knows of it, and analysis goes on past it.
-        return finding._replace(severity=Severity.NOTE) if self.options.proto else finding
 
     def _given_shapes(self, layer: Layer, spec_class: type[Spec] | None) -> dict[int, Shape]:
         """What the user says of the tops of a source or custom layer, by index."""

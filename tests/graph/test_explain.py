@@ -93,6 +93,13 @@ def test_a_bottom_that_needs_a_stage_is_no_error_in_a_check():
     assert "--stage" in graph_of(text).findings[0].help
 
 
+def test_a_custom_type_is_reported_once():
+    text = data(1, 4) + layer("a", "Warp", "data") + layer("b", "Warp", "a")
+    (warning,) = analysis_of(text).diagnostics
+    assert (warning.line, warning.name) == (2, "custom-layer-type")
+    assert "1 more layer of this type" in warning.message
+
+
 def test_a_kernel_that_is_not_square_gets_a_pad_for_each_axis():
     text = data(1, 4, 9, 9) + conv("a", "data", "kernel_h: 1 kernel_w: 7")
     assert "`pad_h: 0 pad_w: 3` in `a`" in only_error(text + layer("s", "Eltwise", "data a")).help
