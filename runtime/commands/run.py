@@ -135,20 +135,13 @@ def _protect_snapshots(args: argparse.Namespace, snapshots: Snapshots, last: int
 
 
 def _resume_command(args: argparse.Namespace, state: Path) -> str:
-    words = [
-        *args.launcher,
-        "protolint",
-        "run",
-        named_file(args, "solver"),
-        "--snapshot",
-        str(state),
-    ]
+    words = ["protolint", "run", named_file(args, "solver"), "--snapshot", str(state)]
     if args.stage:
         words += ["--stage", ",".join(args.stage)]
     for name in _FLAGS_TO_REPEAT.split():
         if value := getattr(args, name):
             words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
-    return shlex.join(words)
+    return shlex.join(args.launcher + words)
 
 
 def _origin_of_weights(args: argparse.Namespace, solver: Solver) -> list[str]:

@@ -1,5 +1,6 @@
 """The databases behind a Data layer, read as an endless sequence of records."""
 
+import os
 import shutil
 import tempfile
 import weakref
@@ -58,7 +59,7 @@ class LevelDbReader:
         self.count: int | None = None
         self._plyvel = require("plyvel", "reading a LevelDB")
         links = tempfile.mkdtemp(prefix="protolint-")
-        weakref.finalize(self, shutil.rmtree, links, ignore_errors=True)
+        weakref.finalize(self, _remove_links, links, os.getpid())
         for file in folder.absolute().iterdir():
             if file.name != "LOCK":
                 Path(links, file.name).symlink_to(file)
@@ -83,3 +84,8 @@ class LevelDbReader:
         reason = error.args[0]
         text = reason.decode(errors="replace") if isinstance(reason, bytes) else reason
         return ProtolintError(f"the LevelDB {self.path} is damaged: {text}")
+
+
+def _remove_links(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # Not in a forked child.
+        shutil.rmtree(folder, ignore_errors=True)

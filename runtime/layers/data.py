@@ -1,5 +1,6 @@
 """Layers that bring data into a net, and HDF5Output, which takes it out."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -38,11 +39,14 @@ class _FedLayer(_Source):
         feed = open_feed(self.node, stream)
         self._shapes = feed.shapes
         self._batches = Prefetcher(feed)
+        self._process = os.getpid()
 
     def reshape(self) -> Sequence[Shape]:
         return self._shapes
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
+        if self._process != os.getpid():  # The reader's thread does not survive a fork.
+            self.setup()
         tops = self._batches.batch(self.passes)[: len(self._shapes)]
         self._shapes = [top.shape for top in tops]
         return tops

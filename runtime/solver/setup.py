@@ -1,5 +1,7 @@
 """What a solver must be, beyond free of errors, for training to mean anything."""
 
+from collections.abc import Container
+
 from protolint.analysis import Analysis
 from protolint.errors import ProtolintError
 from protolint.graph.solver import SolverSetup
@@ -10,7 +12,11 @@ from .rates import POLICIES
 from .rules import RULES
 
 # `check` lets a fork's other values pass.
-_KNOWN_VALUES = {"type": RULES, "lr_policy": POLICIES, "regularization_type": ("L1", "L2")}
+_KNOWN_VALUES: dict[str, Container[str]] = {
+    "type": RULES,
+    "lr_policy": POLICIES,
+    "regularization_type": ("L1", "L2"),
+}
 
 
 def trainable_setup(analysis: Analysis) -> SolverSetup:

@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import tracemalloc
 from pathlib import Path
@@ -122,6 +123,16 @@ def test_the_lmdb_reader_agrees_with_the_library(sizes, start, tmp_path_factory)
 def test_a_database_that_caffe_wrote_is_read():
     net = open_net(lmdb_net(RECORDED.as_posix(), batch=7))
     np.testing.assert_array_equal(net.forward()["data"], PIXELS)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_reads_on():
+    net = open_net(lmdb_net(batch=1))
+    read(net, 1)
+    context = multiprocessing.get_context("fork")
+    results = context.Queue()
+    context.Process(target=lambda: results.put(read(net, 5).tolist()), daemon=True).start()
+    assert results.get(timeout=60) == read(net, 5).tolist() == [1, 2, 3, 4, 5]
 
 
 def test_databases_are_neither_locked_nor_changed():
