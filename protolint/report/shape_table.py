@@ -22,7 +22,6 @@ from protolint.schema.message import Message
 from protolint.wording import counted, listed
 
 _GAP = "  "
-_NAME_WIDTHS = range(60, 11, -4)  # What names are cut to, until the table fits.
 
 
 class _Column(NamedTuple):
@@ -53,7 +52,18 @@ _RATE_COLUMNS = (
     _Column("decay_mult", is_number=True),
     _Column("Decay", BOLD, is_number=True),
 )
-_FIRST_TO_GO = ("Values", "Top", "lr_mult", "decay_mult")  # On a narrow terminal.
+# Until a table fits its terminal, these columns go, and names are cut to these widths.
+_ECONOMIES: tuple[str | int, ...] = (
+    "Values",
+    "Top",
+    "lr_mult",
+    "decay_mult",
+    48,
+    40,
+    32,
+    "Memory",
+    *range(30, 9, -2),
+)
 
 
 def shape_table(graph: Graph, style: Style, solver: Message | None, explain: bool) -> str:
@@ -173,19 +183,14 @@ def _table(columns: tuple[_Column, ...], rows: list[_Row], style: Style) -> Iter
 def _fitted(columns: tuple[_Column, ...], natural: list[int], style: Style) -> dict[int, int]:
     """The width of each column that is shown. Only a terminal loses anything."""
     widths = dict(enumerate(natural))
-
-    def overflows() -> bool:
-        return (
-            style.is_terminal and sum(widths.values()) + len(_GAP) * (len(widths) - 1) > style.width
-        )
-
     titles = [column.title for column in columns]
-    for title in _FIRST_TO_GO:
-        if title in titles and overflows():
-            del widths[titles.index(title)]
-    for most in _NAME_WIDTHS:
-        if overflows():
-            widths.update({i: min(room, most) for i, room in widths.items() if columns[i].is_name})
+    for economy in _ECONOMIES if style.is_terminal else ():
+        if sum(widths.values()) + len(_GAP) * (len(widths) - 1) <= style.width:
+            break
+        if isinstance(economy, int):
+            widths |= {i: min(room, economy) for i, room in widths.items() if columns[i].is_name}
+        elif economy in titles:
+            del widths[titles.index(economy)]
     return widths
 
 
