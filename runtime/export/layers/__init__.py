@@ -1,0 +1,7 @@
+"""The ONNX form of each layer, a file for each family."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

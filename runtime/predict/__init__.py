@@ -1,0 +1,1 @@
+"""What `protolint predict` reads, runs and shows."""
