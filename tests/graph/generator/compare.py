@@ -68,6 +68,8 @@ def outcome(case, caffe):
             return "we reject; Caffe loads it, and aborts in the first pass"
         if any(0 in shape for shape in caffe["blobs"].values()):
             return "we reject an empty blob, which Caffe happens not to touch"
+        if re.search(r"(pad|pad_h|pad_w|dilation): 2147483647", case["net"]):
+            return "we reject a size that overflows in Caffe, which is undefined"
         if "cannot fill a blob with no axes" in str(errors[0]):
             return "we follow master: its fillers abort on a blob with no axes"
         return f"DISAGREE: Caffe runs it; we say {errors[0]}"
