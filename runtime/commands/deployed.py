@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ ANY_SIZE = (None, None)
 def add_net_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("net", metavar="NET", help="a deploy or train/test .prototxt")
-    many = {"action": "extend", "type": comma_separated, "default": []}
+    many: dict[str, Any] = {"action": "extend", "type": comma_separated, "default": []}
     add("--weights", "-w", metavar="A,B", help="the trained weights; a later file wins", **many)
     add(
         "--param",

@@ -91,7 +91,7 @@ class Deployment:
         source = self.sources[name]
         if name not in self.given or source.spec is None:
             return self.inputs[name]
-        return source.spec.top_shapes([])[source.message.top.index(name)]
+        return dict(zip(source.message.top, source.spec.top_shapes([]), strict=False)).get(name)
 
     def graph(self, shapes: Inputs) -> Graph:
         options = replace(self._options, inputs={**self._options.inputs, **shapes})

@@ -63,7 +63,7 @@ def check(
     for shapes in trials:
         inputs = _sample_inputs(net, shapes)
         theirs, ours = run(inputs), net.forward(names, None, None, **inputs)
-        overall.append(max(_difference(b.name, ours[b.name], theirs[b]) for b in watched))
+        overall.append(max(_difference(b, ours[b.name], theirs[b]) for b in watched))
         if overall[-1].share > TOLERANCE:
             everything = _session(path, model, list(model.tensors))(inputs)
             by_layer.append(_check_each_layer(model, reload(), shapes, everything))
@@ -83,7 +83,7 @@ def _check_each_layer(
             net.blobs[blob.name].data = theirs[blob]
         net._forward(layer.index, layer.index)
         for blob in node.tops:
-            differences.append(_difference(blob.name, net.blobs[blob.name].data, theirs[blob]))
+            differences.append(_difference(blob, net.blobs[blob.name].data, theirs[blob]))
             if differences[-1].share > TOLERANCE:
                 raise layer.error(f"gives other values in onnxruntime: {differences[-1]}")
     return max(differences)
@@ -136,11 +136,20 @@ def _sample_inputs(net: Net, shapes: Shapes) -> dict[str, Array]:
     return {blob.name: sample(blob, blobs, random) for blob in inputs}
 
 
-def _difference(name: str, ours: Array, theirs: Array) -> Difference:
+def _difference(blob: Blob, ours: Array, theirs: Array) -> Difference:
+    if ours.shape == theirs.shape and blob.producer and blob.producer.type == "DetectionOutput":
+        ours, theirs = map(_in_order_of_place, (ours, theirs))
     finite = np.isfinite(ours)
     if ours.shape != theirs.shape or (finite != np.isfinite(theirs)).any():
-        return Difference(np.inf, np.inf, name)
+        return Difference(np.inf, np.inf, blob.name)
     ours, theirs = ours[finite], theirs[finite]
     amount = float(np.abs(ours.astype(float) - theirs).max(initial=0))
     largest = float(np.abs(ours[ours > np.finfo(np.float32).min]).max(initial=0))
-    return Difference(amount / max(largest, 1e-20), amount, name)
+    return Difference(amount / max(largest, 1e-20), amount, blob.name)
+
+
+def _in_order_of_place(detections: Array) -> Array:
+    """Their own order is by score, in which rounding swaps neighbours."""
+    rows = detections.reshape(-1, 7)
+    places = rows[:, 3:] @ np.sqrt([2, 3, 5, 7])  # Unlike any one edge, this is rarely equal.
+    return rows[np.lexsort((places, rows[:, 1], rows[:, 0]))]

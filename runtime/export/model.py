@@ -41,8 +41,8 @@ class Names:
     def take(self, wish: str) -> str:
         name = wish = printable(wish) or "unnamed"
         while self._uses[name]:
-            self._uses[wish] += 1
             name = f"{wish}_{self._uses[wish]}"
+            self._uses[wish] += 1
         self._uses[name] += 1
         return name
 

@@ -21,7 +21,7 @@ from ..arrays import Array
 class Found(NamedTuple):
     """A class of the whole image, or of a box in it."""
 
-    index: int
+    number: int
     label: str | None
     score: float
     box: tuple[float, ...] | None = None  # Left, top, right and bottom, in units of the image.

@@ -75,7 +75,7 @@ def as_json(item: Item, results: Mapping[str, Result]) -> dict[str, Any]:
 
 
 def _found_json(item: Item, found: Found) -> dict[str, Any]:
-    entry: dict[str, Any] = {"class": found.index, "label": found.label}
+    entry: dict[str, Any] = {"class": found.number, "label": found.label}
     entry["score"] = _number(found.score)
     if found.box:
         entry["box"] = list(map(_number, found.box))

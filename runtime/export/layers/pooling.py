@@ -10,7 +10,7 @@ from protolint.layers.window import Geometry
 from ..builder import FLOAT, Tensor
 from .base import Site, form
 
-_FLOAT = np.finfo(np.float32)
+_LOWEST, _TINY = float(np.finfo(np.float32).min), float(np.finfo(np.float32).tiny)
 
 
 @form(specs.Pooling)
@@ -76,9 +76,9 @@ def _pool(site: Site, method: str, window: Geometry, ends: list[int]) -> Tensor:
     elif site.layer.spec.phase == "TRAIN":
         raise site.refusal("while it samples at random")
     else:
-        y = average(site.x * site.x, window, ends) / (average(site.x, window, ends) + _FLOAT.tiny)
+        y = average(site.x * site.x, window, ends) / (average(site.x, window, ends) + _TINY)
     if any(outside):
-        y = y.op("Pad", [0] * 6 + outside, float(_FLOAT.min) if method == "MAX" else 0.0)
+        y = y.op("Pad", [0] * 6 + outside, _LOWEST if method == "MAX" else 0.0)
     return y
 
 

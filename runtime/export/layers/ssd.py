@@ -30,7 +30,7 @@ def prior_box(spec: specs.PriorBox, site: Site) -> Tensor:
     offsets = np.array(spec.offsets or [(spec.offset, spec.offset)], float)[:, ::-1]
     centres = (cells.reshape(-1, 1, 1, 2) + offsets) * step
     halves = np.array(spec.boxes)[:, None] / 2
-    corners = ((centres - halves) / image).op("Concat", (centres + halves) / image, axis=3)
+    corners: Tensor = ((centres - halves) / image).op("Concat", (centres + halves) / image, axis=3)
     if spec.clip:
         corners = corners.op("Clip", 0.0, 1.0)
     variances = corners * 0.0 + np.array(spec.variances, float)
@@ -101,8 +101,11 @@ def _suppress(spec: specs.DetectionOutput, boxes: Tensor, scores: Tensor, count:
     first, last = _halves(boxes, axis=2)
     upright = first.op("Concat", last.op("Max", first), axis=2)
     most = boxes.builder.vector([_at_most(count, spec.keep_top_k)])
-    limits = [min(float(spec.nms_threshold), 1.0)], [max(spec.confidence_threshold, _DROPPED) * 1.0]
-    chosen = upright.op("NonMaxSuppression", scores, most, *limits)
+    # The boxes are in order, and OpenCV takes no negative scores, so places stand in for them.
+    merits = (boxes.builder.count_to(count) * -1 + count).op("Cast", to=FLOAT)
+    merits *= scores.op("Greater", float(spec.confidence_threshold)).op("Cast", to=FLOAT)
+    overlap = min(float(spec.nms_threshold), 1.0)
+    chosen = upright.op("NonMaxSuppression", merits, most, [overlap], [0.5])
     return chosen.op("Gather", 0, axis=1) * count + chosen.op("Gather", 2, axis=1)
 
 

@@ -52,7 +52,7 @@ def forward(net, **inputs):
 
 def source(name="data", *dims):
     shape = " ".join(f"dim: {dim}" for dim in dims or (1, 3, 9, 11))
-    return f'layer {{ name: "{name}" type: "Input" top: "{name}" input_param {{ shape {{ {shape} }} }} }}\n'
+    return layer("Input", "", name, f"input_param {{ shape {{ {shape} }} }}")
 
 
 def layer(type, bottoms, tops, fields="", name=None):

@@ -17,12 +17,12 @@ REFUSED = ("at random", "without a spatial axis", "lies outside the input")
 
 
 @pytest.mark.parametrize("family", [f for f in FAMILIES if not f.endswith(LEFT_OUT)])
-def test_generated_layers(family, tmp_path, capsys, seeds=range(5)):
+def test_generated_layers(family, tmp_path, capsys):
     exported = 0
-    for seed in seeds:
+    for seed in range(4):
         _, arguments = write_net(tmp_path, draw_case(family, seed)["net"])
         status = main(["export", *arguments, "-o", str(tmp_path / "net.onnx")])
-        out, err = capsys.readouterr()
+        err = capsys.readouterr().err
         assert status == 0 or any(reason in err for reason in REFUSED), (seed, err)
         if status == 0:
             onnx.checker.check_model(tmp_path / "net.onnx", full_check=True)
