@@ -1,5 +1,6 @@
 """The processes that train one net together."""
 
+import time
 from collections.abc import Sequence
 from typing import Any, NoReturn, TypeVar
 
@@ -52,5 +53,6 @@ class MpiGroup(Group):
 
     def abort(self, status: int) -> NoReturn:
         """End every rank, since the others would wait for this one for ever."""
+        time.sleep(1)  # mpiexec drops the output that it has not yet passed on.
         self._world.Abort(status)
         raise SystemExit(status)
