@@ -18,7 +18,8 @@ def blockwise(function: Callable[..., T], *arrays: Array) -> list[T]:
 
 def row_sums(matrix: Array) -> Array:
     """Several times as fast as `sum`, above all for short rows."""
-    return np.matmul(matrix, constant(1, matrix.shape[1]))
+    sums: Array = np.matmul(matrix, constant(1, matrix.shape[1]))
+    return sums
 
 
 def add_rows(target: Array, indices: Array, rows: Array) -> None:

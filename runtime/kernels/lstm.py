@@ -60,13 +60,14 @@ def step_back(
     gates: Array, out: Array, through: Array, hidden_diff: Array, cell_diff: Array
 ) -> Array:
     """Turn `slopes` into the gradient of the gates' inputs, and return that of the cell before."""
-    total: Array = hidden_diff * through
+    total = hidden_diff * through
     total += cell_diff
     slope = _split(out)
     slope[:2] *= total
     slope[2] *= hidden_diff
     slope[3] *= total
-    return np.multiply(total, _split(gates)[1], out=total)
+    before_diff: Array = total * _split(gates)[1]
+    return before_diff
 
 
 def recall(states: Array, weights: Array) -> Array:

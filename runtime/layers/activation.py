@@ -61,7 +61,8 @@ class Sigmoid(Activation):
         sigmoid(x, out)
 
     def slope(self, values: Array) -> Array:
-        return np.multiply(values, 1 - values)
+        slope: Array = values * (1 - values)
+        return slope
 
 
 class TanH(Activation):
@@ -102,7 +103,8 @@ class Swish(Activation):
     def slope(self, values: Array) -> Array:
         scaled = self.spec.beta * values
         gate = sigmoid(scaled)
-        return np.multiply(gate, 1 + scaled * (1 - gate))
+        slope: Array = gate * (1 + scaled * (1 - gate))
+        return slope
 
 
 class AbsVal(Activation):

@@ -218,4 +218,5 @@ class BN(ImageLayer):
 
 
 def _channel_means(image: Array) -> Array:
-    return (channel_sums(image) * (image.shape[3] / image.size)).astype(np.float32)
+    means: Array = (channel_sums(image) * (image.shape[3] / image.size)).astype(np.float32)
+    return means

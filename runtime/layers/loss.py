@@ -93,6 +93,28 @@ class SigmoidCrossEntropyLoss(PointwiseLoss):
         return total, gradient, normalizer(self.spec, counted, self.bottom_shapes[0][0])
 
 
+class SmoothL1Loss(PointwiseLoss):
+    """Fast R-CNN's. A third bottom weighs the differences, and a fourth their losses."""
+
+    type = "SmoothL1Loss"
+    symmetric = True
+
+    def setup(self) -> None:
+        if len(self.node.tops) > 1 or "loss_param" in self.node.message:
+            raise self.error("cannot be run with R-FCN's second top or `loss_param`")
+
+    def evaluate(self, bottoms: list[Array]) -> tuple[float, Array, float]:
+        a, b, *weights = (bottom.ravel() for bottom in bottoms)
+        if any(weight.size != a.size for weight in weights):
+            raise self.error("needs a weight for each prediction")
+        inside, outside = (*weights, np.float32(1), np.float32(1))[:2]
+        curvature = self.node.message.smooth_l1_loss_param.sigma**2
+        difference = (a - b) * inside
+        slope = np.clip(difference * curvature, -1, 1)
+        losses = slope * (difference - slope / (2 * curvature)) * outside
+        return losses.sum(), slope * inside * outside, self.bottom_shapes[0][0]
+
+
 class ItemLoss(Loss):
     """Takes all the values of an item as its classes' scores."""
 

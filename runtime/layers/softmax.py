@@ -10,6 +10,7 @@ from .. import blob_files
 from ..arrays import empty, oriented, reuse
 from ..data.paths import locate
 from ..kernels.blocks import blockwise, row_sums
+from ..kernels.channels import constant
 from .base import Array, Context, Diffs, Layer, Layout
 from .indices import checked_indices
 from .loss import LOG_FLOOR, normalizer
@@ -233,9 +234,11 @@ class ArgMax(OverClasses):
 
     def _largest(self, rows: Array) -> Array:
         """The columns of each row's `top_k` values. Among equals, Caffe takes the last first."""
-        left = np.maximum(rows[:, ::-1], _FLOAT.min, order="C")
+        left = rows.ravel()[::-1].copy().reshape(rows.shape)  # Quicker than reversing each row.
+        np.maximum(left, constant(float(_FLOAT.min), left.size).reshape(left.shape), out=left)
         found = np.empty((len(rows), self.spec.top_k), np.intp)
         for column in found.T:
             column[...] = left.argmax(1)
             left.put(_positions(left, column), -np.inf)
-        return np.subtract(rows.shape[1] - 1, found, out=found)
+        columns: Array = rows.shape[1] - 1 - found[::-1]
+        return columns

@@ -121,7 +121,8 @@ class DetectionOutput(Layer):
             heads = np.broadcast_to((image, label), (len(kept), 2))
             found.append(np.column_stack([heads, column[candidates[kept]], own[kept]]))
         rows = np.concatenate(found)
-        return rows[np.sort(_best(rows[:, 2], spec.keep_top_k))]
+        best: Array = rows[np.sort(_best(rows[:, 2], spec.keep_top_k))]
+        return best
 
 
 def _best(scores: Array, most: int) -> Array:

@@ -9,7 +9,7 @@ from protolint.layers import normalization, reshaping
 from ..arrays import empty, reuse
 from ..kernels.blocks import blockwise, row_sums
 from .activation import sign
-from .base import Array, Context, Diffs, Layer
+from .base import Array, Context, Diffs, Layer, Layout
 
 
 class Reduction(Layer):
@@ -19,6 +19,7 @@ class Reduction(Layer):
 
     def arrange(self) -> None:
         self.per_sample = len(self.top_shapes[0]) > 0
+        self.layout = Layout.PLAIN if self.per_sample else Layout.ANY
         self.reads_bottoms = self.spec.backward_reads_bottom
         self._length = prod(self.bottom_shapes[0][self.spec.axis :])
         self._factor = self.spec.coeff / (self._length if self.spec.operation == "MEAN" else 1)

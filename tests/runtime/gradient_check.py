@@ -24,6 +24,7 @@ def check_gradients(case, **options):
     net.backward()
 
     def objective():
+        net.seek(0)  # The same random draws again.
         net.forward()
         weights = {**net.blob_loss_weights, **seeds}
         return sum((net.blobs[name].data * np.float64(w)).sum() for name, w in weights.items())

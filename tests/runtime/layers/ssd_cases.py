@@ -18,6 +18,7 @@ PRIORS = [
     {"min_size": [8, 17], "aspect_ratio": [2, 2], "clip": True, "step": 9, "offset": 0.25},
     {"min_size": [9, 21], "max_size": [14, 30], "aspect_ratio": 3, "flip": False, "variance": 0.3},
     {"min_size": 10, "aspect_ratio": 2, "offset_h": [0.2, 0.7], "offset_w": [0.5, 0.1]},
+    {"width": [5, 9, 12, 20, 7, 30], "height": [8, 9, 4, 25, 16, 11], "step_h": 7, "step_w": 6},
 ]
 OUTPUTS = [
     {"code_type": "CENTER_SIZE", "nms_param": {"nms_threshold": 0.45, "top_k": 100}},

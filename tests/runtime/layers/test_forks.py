@@ -171,6 +171,18 @@ def test_a_bad_region_is_refused(region, message):
         run_layer("ROIPooling", normal(2, 3, 4, 4), [region], roi_pooling_param=fields)
 
 
+@pytest.mark.parametrize("weights", [0, 1, 2])
+def test_smooth_l1_loss(weights):
+    a, b, inside, outside = arrays = normal(4, 2, 3, 4, 5)
+    gaps = abs((a - b) * (inside if weights else 1))
+    losses = np.where(gaps < 1 / 4, 2 * gaps**2, gaps - 1 / 8) * (outside if weights == 2 else 1)
+    fields = {"smooth_l1_loss_param": {"sigma": 2}}
+    assert_close(run_layer("SmoothL1Loss", *arrays[: 2 + weights], **fields), losses.sum() / 2)
+    net = Builder()
+    net.add("SmoothL1Loss", [net.input([2, 3], differentiated=i < 2) for i in range(2 + weights)])
+    check_gradients(net.case())
+
+
 def test_segnets_class_weights():
     scores, fields = np.log([[0.25, 0.75], [0.5, 0.5]]), {"class_weighting": [3, 0.5]}
     loss = run_layer(

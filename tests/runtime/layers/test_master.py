@@ -8,13 +8,22 @@ from protolint.schema.binary import binary_class
 from tests.runtime import naive
 from tests.runtime.gradient_check import check_gradients
 from tests.runtime.nets import assert_close, normal, open_net, run_layer
-from tests.runtime.oracle.builder import Builder, single_layer
+from tests.runtime.oracle.builder import POSITIVE, Builder, single_layer
 
 
 def test_swish():
     x, fields = normal(2, 3, 4, 5) * 30, {"swish_param": {"beta": 1.5}}
     assert_close(run_layer("Swish", x, **fields), x / (1 + np.exp(-1.5 * x.astype(float))))
     check_gradients(single_layer("Swish", (2, 3, 4), **fields))
+
+
+def test_the_gradients_of_random_layers():
+    check_gradients(single_layer("Dropout", (2, 3, 4, 5)))
+    for phase in ("TRAIN", "TEST"):
+        net = Builder()
+        net.phase, fields = phase, {"pool": "STOCHASTIC", "kernel_size": 3, "stride": 2}
+        net.add("Pooling", net.input([2, 3, 6, 5], POSITIVE), pooling_param=fields)
+        check_gradients(net.case())
 
 
 def test_clip():

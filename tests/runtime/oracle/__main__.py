@@ -14,7 +14,14 @@ from tests.runtime.oracle.cases import FAMILIES, draw_case
 from tests.runtime.oracle.compare import ask_caffe, differences, scales
 from tests.runtime.oracle.variants import draw_variant, play_variant
 
-RECORDED = {"net": 16, "training": 16, "Convolution": 16, "Deconvolution": 12, "Pooling": 16}
+RECORDED = {
+    "net": 16,
+    "training": 10,
+    "large": 4,
+    "Convolution": 16,
+    "Deconvolution": 12,
+    "Pooling": 16,
+}
 RECORDED_OF_OTHERS = 6
 
 
@@ -53,7 +60,9 @@ def compare(families, seeds, variants):
 
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-parser.add_argument("families", nargs="*", metavar="FAMILY", help="a layer type, net or training")
+parser.add_argument(
+    "families", nargs="*", metavar="FAMILY", help="a layer type, net, training or large"
+)
 parser.add_argument("--count", type=int, default=20, help="cases of each family")
 parser.add_argument("--first", type=int, default=0, help="the first seed")
 parser.add_argument("--variants", type=int, default=3, help="ways in which to run each case")

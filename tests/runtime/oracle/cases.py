@@ -3,11 +3,17 @@
 import random
 from functools import partial
 
+from tests.runtime.oracle import loss_cases  # noqa: F401  It adds to LAYERS.
 from tests.runtime.oracle.builder import Builder, render
 from tests.runtime.oracle.layer_cases import LAYERS
-from tests.runtime.oracle.net_cases import whole_net
+from tests.runtime.oracle.net_cases import large_layer, whole_net
 
-FAMILIES = {**LAYERS, "net": whole_net, "training": partial(whole_net, training=True)}
+FAMILIES = {
+    **LAYERS,
+    "net": whole_net,
+    "training": partial(whole_net, training=True),
+    "large": large_layer,
+}
 TRAINING_STEPS = 4
 
 

@@ -1,5 +1,6 @@
 """Whole random nets: fan-out, in-place chains, shared and frozen weights, several losses."""
 
+import math
 from typing import NamedTuple
 
 
@@ -194,6 +195,40 @@ def segment(net, x, image):
 BLOCKS = [plain] * 4 + [pool] * 3 + [residual, inception] * 2
 BLOCKS += [normalize, separable, shared, maxout, excite, across_batch]
 BLOCKS += [penalty, weighted_top, classify]
+
+
+def large_layer(net):
+    """One layer of a real net's size, which the kernels cut into chunks and panels."""
+    type = net.choice(["Convolution"] * 6 + ["Deconvolution", "InnerProduct", "LSTM", "Pooling"])
+    channels, outputs = (net.choice([3, 24, 64, 100, 130, 256, 520]) for _ in range(2))
+    kernel, stride = net.choice([1, 3, 3, 3, 5, 7]), net.choice([1, 1, 1, 2])
+    if type == "LSTM":
+        net.resizable, streams = False, net.choice([1, 5, 16, 37])
+        bottoms = [net.input([6, streams, channels]), net.labels([6, streams], 2)]
+        net.add(type, bottoms, recurrent_param={"num_output": outputs})
+        return
+    window = {"kernel_size": kernel, "stride": stride, "pad": net.choice([0, kernel // 2])}
+    if type == "Pooling":
+        window |= {"pool": net.choice(["MAX", "AVE"]), "kernel_size": kernel + 1}
+        net.add(type, net.input(net.image(channels, 9, 40)), pooling_param=window)
+    elif type == "InnerProduct":
+        fields = {"num_output": 3 * outputs, "transpose": net.maybe(True)}
+        net.add(type, net.input([net.batch**2, channels, 3, 3]), inner_product_param=fields)
+    else:
+        group = net.choice([1, 1, 1, 1, math.gcd(channels, outputs, 4), channels])
+        outputs = channels if group == channels else outputs
+        work = max(channels * outputs // group * kernel**2, 200 * max(channels, outputs))
+        side = min(max(kernel + 2, round((6e7 / work) ** 0.5)), 120)
+        window |= {
+            "num_output": outputs,
+            "group": group,
+            "dilation": net.maybe(1, 1, 2) if side > 30 else None,
+        }
+        net.add(
+            type,
+            net.input(net.image(channels, max(kernel, side // 2), side)),
+            convolution_param=window,
+        )
 
 
 def whole_net(net, training=False):
