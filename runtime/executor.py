@@ -125,14 +125,9 @@ class Executor:
             )
         )
         gradients = layer.backward(diffs, bottoms, tops, self._contexts[step.first][part])
-        for value, gradient, shape, wanted in zip(
-            step.bottoms,
-            gradients,
-            step.bottom_shapes[part],
-            layer.node.propagate_down,
-            strict=False,
-        ):
-            if wanted and gradient is not None:
+        for place, value in step.receivers:
+            if (gradient := gradients[place]) is not None:
+                shape = step.bottom_shapes[part][place]
                 value.diff.add(part, _result(layer, gradient, shape), layout)
 
 
@@ -147,8 +142,7 @@ def _segments(steps: Iterable[Step]) -> Iterator[list[Step]]:
 
 def _backward_tensors(step: Step) -> Iterator[Tensor]:
     yield from (value.diff for value in step.tops)
-    pairs = zip(step.bottoms, step.layer.node.propagate_down, strict=False)
-    yield from (value.diff for value, wanted in pairs if wanted)
+    yield from (value.diff for _, value in step.receivers)
     if step.layer.reads_bottoms:
         yield from (value.data for value in step.bottoms)
     if step.layer.reads_tops:

@@ -174,8 +174,8 @@ class Passes:
             for top in step.tops:
                 if top not in written:
                     self._seed_from_name(top)
-            for value, wanted in zip(step.bottoms, step.layer.node.propagate_down, strict=False):
-                if not wanted or value in written:
+            for _, value in step.receivers[::-1]:
+                if value in written:
                     continue
                 written[value] = None
                 if resumed and self._has_gradient_after(value, start):

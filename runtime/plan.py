@@ -11,7 +11,7 @@ from .threads import spans
 from .values import Value, stored_shape
 from .wiring import Wiring
 
-WORTH_SPLITTING = 100_000  # Elements, or 20 multiply-adds each, that repay starting the threads.
+WORTH_SPLITTING = 2_000_000  # Multiply-adds that repay cutting up a batch which comes whole.
 _LONGEST_CHAIN = 5
 
 
@@ -23,6 +23,8 @@ class Step:
     members: Sequence[Layer]
     bottoms: list[Value]
     tops: list[Value]
+    # After its bottoms', a fused layer gives the gradient of its first member's top, if it shows.
+    shown: list[Value]
     layout: Layout = Layout.PLAIN
     parts: int = 1  # How many threads share the batch.
     # The shapes of the arrays, by part.
@@ -32,6 +34,10 @@ class Step:
 
     def __post_init__(self) -> None:
         self.first, self.last = self.members[0].index, self.members[-1].index
+        # The values that get a gradient, by their place in the result of `backward`.
+        wanted = [*self.layer.node.propagate_down, *[True] * len(self.shown)]
+        values = enumerate(self.bottoms + self.shown)
+        self.receivers = [(place, value) for place, value in values if wanted[place]]
 
 
 class Planner:
@@ -56,7 +62,8 @@ class Planner:
         while index < len(wiring.layers):
             layer, members = self._longest_fusion(self._chain(index, cuts))
             tops = wiring.tops[members[-1].index]
-            yield Step(layer, members, wiring.bottoms[index], tops)
+            shown = [top for top in wiring.tops[index] if top.shows_diff and len(members) > 1]
+            yield Step(layer, members, wiring.bottoms[index], tops, shown)
             index += len(members)
 
     def _chain(self, index: int, cuts: Collection[int]) -> list[Layer]:
@@ -78,10 +85,10 @@ class Planner:
             members = tuple(chain[:length])
             backward = {member.differentiated for member in members}
             inner = [wiring.tops[member.index][0] for member in members[:-1]]
-            if backward != {False} and (False in backward or any(v.shows_diff for v in inner)):
+            if backward != {False} and (False in backward or any(v.shows_diff for v in inner[1:])):
                 continue
             if members not in self._fused:
-                self._fused[members] = fuse(members)
+                self._fused[members] = fuse(members, shows_diff=inner[0].shows_diff)
             if fused := self._fused[members]:
                 return fused, members
         return chain[0], chain[:1]
@@ -93,7 +100,7 @@ class Planner:
             step.layout = producer.layout if producer else Layout.PLAIN
         if producer and head.per_sample and self._splits(step, producer):
             step.parts = self._threads
-        step.bottom_shapes = _part_shapes(step, step.bottoms)
+        step.bottom_shapes = _part_shapes(step, step.bottoms + step.shown)
         step.top_shapes = _part_shapes(step, step.tops)
 
     def _splits(self, step: Step, producer: Step) -> bool:
@@ -106,7 +113,7 @@ class Planner:
             return False
         head = step.members[0]
         multiply_adds = head.spec.multiply_adds(head.bottom_shapes, head.top_shapes) or 0
-        work = prod(step.bottoms[0].shape) + multiply_adds // 20
+        work = multiply_adds + 3 * prod(step.bottoms[0].shape)
         return producer.parts > 1 or work >= WORTH_SPLITTING
 
 

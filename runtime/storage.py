@@ -173,6 +173,11 @@ class Param(Dimensions):
         cleared, self._gradient.cleared = self._gradient.cleared, False
         return self._shaped(self._gradient.array), cleared
 
+    def add_gradient(self, addend: Array) -> None:
+        if self.learns:
+            gradient = self.gradient
+            gradient += addend.reshape(self.shape)
+
     def share(self, owner: "Param", *, gradient: bool) -> None:
         self._weights = owner._weights
         if gradient:

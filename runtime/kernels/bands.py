@@ -32,7 +32,7 @@ class Band:
         for first in range(0, width, block):
             span = slice(first, first + block)
             rows = slice(bisect_right(stops, first), bisect_left(starts, span.stop))
-            self._transposed_blocks.append((span, rows, dense(rows, span).T.copy()))
+            self._transposed_blocks.append((span, rows, dense(rows, span).T))
 
     def apply(self, array: Array, *, transposed: bool = False) -> Array:
         """The matrix, or its transpose, times each matrix of an (A, B, C) array."""
@@ -48,10 +48,10 @@ class Band:
         return out
 
     def apply_to_rows(self, rows: Array) -> Array:
-        """The matrix times each row."""
-        out = empty((len(rows), self.shape[0]))
-        for span, inputs, matrix in self._blocks:
-            np.matmul(rows[:, inputs], np.ascontiguousarray(matrix.T), out=out[:, span])
+        """Each row times the matrix."""
+        out = empty((len(rows), self.shape[1]))
+        for span, inputs, matrix in self._transposed_blocks:
+            np.matmul(rows[:, inputs], matrix.T, out=out[:, span])
         return out
 
 

@@ -46,9 +46,9 @@ def constant(value: float, length: int) -> Array:
     return _constant(value, length.bit_length())[:length]
 
 
-def in_blocks(function: Callable[[slice], T], rows: Array) -> list[T]:
-    """Call a function on runs of rows that fit the cache, on the free threads."""
-    step = max(1, 2 * BLOCK * len(rows) // max(1, rows.size))
+def in_blocks(function: Callable[[slice], T], rows: Array, arrays: int = 3) -> list[T]:
+    """Call a function on runs of rows, on the free threads. So many arrays then fit the cache."""
+    step = max(1, 4 * BLOCK * len(rows) // max(1, arrays * rows.size))
     if step >= len(rows):
         return [function(slice(0, len(rows)))]
 
@@ -66,9 +66,9 @@ def column_sums(rows: Array, weights: Array | None = None) -> Array:
     return sums
 
 
-def by_channel(sums: Sequence[Array], channels: int) -> Array:
+def _by_channel(sums: Sequence[Array], channels: int) -> Array:
     """Add up the `column_sums` of several blocks, in double precision."""
-    total: Array = np.add.reduce(np.reshape(sums, (-1, channels)), dtype=np.float64)
+    total: Array = np.add.reduce(np.concatenate(sums).reshape(-1, channels), dtype=np.float64)
     return total
 
 
@@ -80,7 +80,39 @@ def channel_sums(array: Array, weights: Array | None = None) -> Array:
         lambda share: column_sums(rows[share], None if others is None else others[share]),
         shares(len(rows), rows.size // 4),
     )
-    return by_channel(sums, array.shape[-1])
+    return _by_channel(sums, array.shape[-1])
+
+
+def paired_sums(array: Array, weights: Array, signs: Array | None = None) -> tuple[Array, Array]:
+    """The array, masked `where_positive`, and both its `channel_sums`, in one pass over memory."""
+    masked = array if signs is None else reuse(array)
+    rows, others, results = as_rows(array), as_rows(weights), as_rows(masked)
+    gates = None if signs is None else as_rows(signs)
+
+    def measure(block: slice) -> tuple[Array, Array]:
+        if gates is not None:
+            where_positive(rows[block], gates[block], results[block])
+        return column_sums(results[block]), column_sums(results[block], others[block])
+
+    blocks = in_blocks(measure, rows, arrays=2 + (signs is not None) - (weights is array))
+    return masked, np.array([_by_channel(s, array.shape[-1]) for s in zip(*blocks, strict=True)])
+
+
+def combination(first: Array, gain: Array, second: Array, other_gain: Array, shift: Array) -> Array:
+    """`first * gain + second * other_gain + shift`, written over `first` if it is writeable."""
+    out = reuse(first)
+    firsts, seconds, results = as_rows(first), as_rows(second), as_rows(out)
+    gains, other_gains, shifts = (
+        repeated(numbers, firsts) for numbers in (gain, other_gain, shift)
+    )
+
+    def combine(block: slice) -> None:
+        result = np.multiply(firsts[block], gains, out=results[block])
+        result += shifts
+        result += np.multiply(seconds[block], other_gains, out=empty(result.shape))
+
+    in_blocks(combine, firsts)
+    return out
 
 
 def affine(
@@ -107,7 +139,7 @@ def affine(
         for operation, row in steps:
             source = operation(source, row, out=result)
 
-    in_blocks(run, rows)
+    in_blocks(run, rows, arrays=2)
     return out
 
 

@@ -1,10 +1,11 @@
 """Choosing a convolution kernel, by its estimated time on the problem at hand."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from .convolution import Kernel, Problem
 from .depthwise import Depthwise
 from .im2col import Im2col, Planar, Pointwise
+from .rearranged import SpaceToBatch, SpaceToDepth
 from .strips import Strips
 from .winograd import DepthwiseWinograd, UnpaddedWinograd, Winograd, tiles_for
 
@@ -14,9 +15,13 @@ _DIRECT: tuple[type[Kernel], ...] = (Pointwise, Im2col, Strips, Planar, Depthwis
 def candidates(problem: Problem, method: str = "auto") -> list[Kernel]:
     """The method "im2col" leaves out those that do not sum the plain products."""
     kernels = [kernel(problem) for kernel in _DIRECT]
-    if method != "im2col":
-        kinds = [DepthwiseWinograd] if problem.is_depthwise else [Winograd, UnpaddedWinograd]
-        kernels += [kind(problem, tile) for kind in kinds for tile in tiles_for(problem.window)]
+    if method == "im2col":
+        return kernels
+    kinds = [DepthwiseWinograd] if problem.is_depthwise else [Winograd, UnpaddedWinograd]
+    kernels += [kind(problem, tile) for kind in kinds for tile in tiles_for(problem.window)]
+    for rearranged in (SpaceToDepth, SpaceToBatch):
+        if rearranged.suits(problem.window):
+            kernels.append(rearranged(problem, partial(choose_kernel, method=method)))
     return kernels
 
 

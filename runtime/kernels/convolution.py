@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
-from ..arrays import Array
+from ..arrays import Array, Shape
 from ..threads import free_threads, parallel, spans
 from .gemm import Panels
 from .windows import Box, Window, boxes
@@ -20,7 +20,9 @@ MOVE = 0.25  # One element through one simple pass.
 RUN = 6.0  # The start of a contiguous run in a strided copy.
 CALL = 3000.0  # One call of NumPy.
 
-WORTH_SHARING = 3_000_000  # Multiply-adds that take as long as waking a thread.
+WORTH_SHARING = 6_000_000  # Multiply-adds that take as long as waking a thread.
+_MANY_WEIGHTS = 1 << 18
+_FEW_ROWS = (96, 384)  # With fixed weights, and with weights that learn.
 _WORTH_PANELS = 128  # Rows of a product that repay rearranging weights which change.
 
 Finish = Callable[[Array], object]  # Edits a box of the output while it is in the cache.
@@ -66,6 +68,16 @@ class Kernel:
         self.group_channels = problem.channels // problem.groups
         self.group_outputs = problem.outputs // problem.groups
 
+    @property
+    def rows(self) -> int:
+        """How many times a pass uses each weight."""
+        return self.problem.positions
+
+    @cached_property
+    def is_weight_bound(self) -> bool:
+        """Whether threads would lose much by each going through all the weights."""
+        return self.problem.weights >= _MANY_WEIGHTS and self.rows < _FEW_ROWS[self.problem.trains]
+
     def cost(self) -> float:
         """The estimated time of a step, or infinity if it cannot solve the problem."""
         raise NotImplementedError
@@ -87,6 +99,18 @@ class Kernel:
         """
         raise NotImplementedError
 
+    def chunks(self, sizes: Shape, batch: int, rows: int) -> list[list[Box]]:
+        """Cut a grid into chunks of about so many rows, in a list for each thread that takes some.
+
+        Where the weights are most of the work, the threads share each product instead.
+        """
+        if self.is_weight_bound:
+            return _chunks(sizes, prod(sizes), 1)
+        problem = self.problem
+        work = problem.positions * (problem.weights + 20 * problem.outputs * self.window.taps)
+        is_large = work >= WORTH_SHARING
+        return _chunks(sizes, -(-rows // batch), free_threads() if is_large else 1)
+
 
 def product_cost(rows: float, inner: int, columns: int) -> float:
     """BLAS works on 16 columns at once, and reads each matrix and writes the result."""
@@ -94,15 +118,8 @@ def product_cost(rows: float, inner: int, columns: int) -> float:
     return arithmetic + MOVE * (0.5 * rows * (inner + columns) + 2 * inner * columns)
 
 
-def chunks(sizes: tuple[int, ...], most: int, least: int) -> Sequence[Sequence[Box]]:
-    """For each free thread, boxes of about `most` cells. A thread needs `least` in all."""
-    return _chunks(sizes, most, least, free_threads())
-
-
 @lru_cache(4096)
-def _chunks(sizes: tuple[int, ...], most: int, least: int, threads: int) -> list[list[Box]]:
-    if prod(sizes) < least * threads:
-        threads = 1
+def _chunks(sizes: Shape, most: int, threads: int) -> list[list[Box]]:
     rounds = max(1, round(prod(sizes) / most / threads))
     pieces = boxes(sizes, -(-prod(sizes) // (rounds * threads)))
     return [pieces[span] for span in spans(len(pieces), min(threads, len(pieces)))]

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array, empty
 from ..threads import BLOCK, parallel
-from .convolution import MOVE, Finish, Kernel, added, chunks, each_chunk
+from .convolution import MOVE, Finish, Kernel, added, each_chunk
 from .copying import contiguous
 from .windows import Box, Window, padded
 
@@ -32,7 +32,7 @@ class Depthwise(Kernel):
 
     def forward(self, x: Array, packed: Array, finish: Finish) -> Array:
         y = empty((*self.window.out, *x.shape[2:]))
-        _correlate(self.window, contiguous(x), packed, y, finish)
+        self._correlate(self.window, contiguous(x), packed, y, finish)
         return y
 
     def backward(
@@ -57,7 +57,7 @@ class Depthwise(Kernel):
             mirrored = replace(
                 window, size=window.out, out=target.shape[:2], kernel=kernel, stride=(1, 1), pad=pad
             )
-            _correlate(mirrored, dy, taps[::-1, ::-1], target, None)
+            self._correlate(mirrored, dy, taps[::-1, ::-1], target, None)
         return dx
 
     def _weight_gradient(self, dy: Array, x: Array) -> Array:
@@ -71,25 +71,24 @@ class Depthwise(Kernel):
                 None,
             )
 
-        sums = reduce(added, parallel(differentiate, _chunks(dy)))
+        sums = reduce(added, parallel(differentiate, self._chunks(dy)))
         assert sums is not None
         return np.asarray(sums.reshape(self.window.taps, *dy.shape[2:]).sum(1).T)
 
+    def _correlate(
+        self, window: Window, x: Array, weights: Array, y: Array, finish: Finish | None
+    ) -> None:
+        rows = np.tile(weights, x.shape[2])
 
-def _correlate(window: Window, x: Array, weights: Array, y: Array, finish: Finish | None) -> None:
-    rows = np.tile(weights, x.shape[2])
+        def convolve(box: Box) -> None:
+            np.einsum("hwijc,ijc->hwc", _windows(window, x, box), rows, out=_pixels(y[box]))
+            if finish:
+                finish(y[box])
 
-    def convolve(box: Box) -> None:
-        np.einsum("hwijc,ijc->hwc", _windows(window, x, box), rows, out=_pixels(y[box]))
-        if finish:
-            finish(y[box])
+        each_chunk(convolve, self._chunks(y))
 
-    each_chunk(convolve, _chunks(y))
-
-
-def _chunks(y: Array) -> Sequence[Sequence[Box]]:
-    pixel = y[0, 0].size
-    return chunks(y.shape[:2], -(-BLOCK // pixel), -(-BLOCK // 4 // pixel))
+    def _chunks(self, y: Array) -> Sequence[Sequence[Box]]:
+        return self.chunks(y.shape[:2], y.shape[2], -(-BLOCK // y.shape[3]))
 
 
 def _windows(window: Window, x: Array, box: Box) -> Array:

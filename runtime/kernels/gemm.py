@@ -4,8 +4,7 @@ With AVX-512, OpenBLAS multiplies small row-major matrices where they lie, witho
 them into its own order. That is about 1.5 times as fast, so large products are cut up.
 """
 
-from collections.abc import Iterator
-from copy import copy
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -81,24 +80,38 @@ class _Piece(NamedTuple):
 class Panels:
     """The right-hand side (..., K, N) of many products, stored as narrow contiguous panels."""
 
-    def __init__(self, matrix: Array, *, worthwhile: bool = True) -> None:
-        self.shape = matrix.shape
-        self._matrix: Array | None = matrix
+    def __init__(
+        self,
+        matrix: Array,
+        arrange: Callable[[Array], Array] | None = None,
+        *,
+        worthwhile: bool = True,
+    ) -> None:
+        """`arrange` makes the stored array from a view of the matrix, and may add leading axes."""
+        self.inner, self.columns = matrix.shape[-2:]
+        self._matrix: Array | None = None
         self._groups: list[list[_Piece]] = []  # By their columns.
-        if worthwhile and favours_small_products() and matrix.shape[-2] > 1:
-            self._matrix = None
-            self._groups = list(_cut(matrix))
+
+        def store(group: list[_Piece]) -> list[_Piece]:
+            return [p._replace(panels=(arrange or contiguous)(p.panels)) for p in group]
+
+        if not (worthwhile and favours_small_products() and self.inner > 1):
+            self._matrix = arrange(matrix) if arrange else matrix
+        elif len(groups := list(_cut(matrix))) > 2:
+            self._groups = parallel(store, groups)
+        else:
+            self._groups = list(map(store, groups))
 
     def times(self, left: Array, out: Array | None = None) -> Array:
         """`left @ self` on the free threads, where each row of `left` is contiguous."""
         if self._matrix is not None:
             return gemm(left, self._matrix, out)
-        result = empty((*left.shape[:-1], self.shape[-1])) if out is None else out
+        result = empty((*left.shape[:-1], self.columns)) if out is None else out
         rows = left.shape[-2]
         threads = len(shares(max(rows, len(self._groups)), result.size * left.shape[-1] // 16))
         if threads == 1:
             _multiply(left, self._groups, result)
-        elif len(self._groups) >= threads and rows < self.shape[-1]:
+        elif len(self._groups) >= threads and rows < self.columns:
             parallel(lambda group: _multiply(left, [group], result), self._groups)
         else:
             parallel(
@@ -106,23 +119,6 @@ class Panels:
                 spans(rows, min(rows, threads)),
             )
         return result
-
-    def mixed(self, mixer: Array) -> "Panels":
-        """Linear combinations of the matrices along the first axis."""
-
-        def mix(array: Array) -> Array:
-            flat = contiguous(array).reshape(len(array), -1)
-            result = apply_small(mixer, flat, empty((len(mixer), flat.shape[1])))
-            return result.reshape(len(mixer), *array.shape[1:])
-
-        other = copy(self)
-        other.shape = (len(mixer), *self.shape[1:])
-        other._matrix = None if self._matrix is None else mix(self._matrix)
-        other._groups = parallel(
-            lambda group: [piece._replace(panels=mix(piece.panels)) for piece in group],
-            self._groups,
-        )
-        return other
 
 
 def _cut(matrix: Array) -> Iterator[list[_Piece]]:
@@ -137,7 +133,7 @@ def _cut(matrix: Array) -> Iterator[list[_Piece]]:
         count = min(most, (columns - start) // width)
         span = slice(start, start + count * width)
         blocks = matrix[..., span].reshape(*matrix.shape[:-1], count, width).swapaxes(-2, -3)
-        yield [_Piece(inner, span, contiguous(blocks[..., inner, :])) for inner in inners]
+        yield [_Piece(inner, span, blocks[..., inner, :]) for inner in inners]
         start = span.stop
 
 

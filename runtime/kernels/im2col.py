@@ -12,12 +12,10 @@ from ..threads import parallel
 from .convolution import (
     MOVE,
     RUN,
-    WORTH_SHARING,
     Finish,
     Kernel,
     Operands,
     added,
-    chunks,
     each_chunk,
     product_cost,
 )
@@ -105,7 +103,7 @@ class Im2col(_Unfolded):
         return 0.85 * forward + backward + problem.propagates * self._fold_cost()
 
     def _fold_cost(self) -> float:
-        return self._pass_cost(min(32, self.problem.batch * self.problem.channels / 2))
+        return self._pass_cost(min(32, self.problem.batch * self.problem.channels / 4))
 
     def pack(self, weights: Array) -> Operands:
         shape = self.groups, self.group_outputs, self.group_channels, -1
@@ -268,8 +266,7 @@ def _chunks(kernel: Kernel, batch: int) -> Sequence[Sequence[Box]]:
     problem = kernel.problem
     width = problem.channels * kernel.window.taps + problem.outputs
     rows = max(_CHUNK // width, min(_FEWEST_ROWS, 2 * kernel.group_outputs))
-    least = max(kernel.group_outputs // 2, WORTH_SHARING // problem.weights)
-    return chunks(kernel.window.out, -(-rows // batch), -(-least // batch))
+    return kernel.chunks(kernel.window.out, batch, rows)
 
 
 def _by_group(array: Array, groups: int) -> Array:

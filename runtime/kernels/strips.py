@@ -34,7 +34,7 @@ class Strips(Im2col):
         product = product_cost(problem.positions, depth, problem.outputs)
         partial_sums = 2 * MOVE * problem.weights * problem.positions / self._rows(problem.batch)
         backward = problem.trains * (unfolding + product + partial_sums)
-        return unfolding + 0.8 * product + backward + problem.propagates * self._fold_cost()
+        return unfolding + 0.7 * product + backward + problem.propagates * self._fold_cost()
 
     def forward(self, x: Array, packed: Operands, finish: Finish) -> Array:
         y = empty((*self.window.out, x.shape[2], self.problem.outputs))

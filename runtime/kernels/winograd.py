@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array, Shape, empty
-from ..threads import parallel
+from ..threads import parallel, shares
+from .channels import in_blocks
 from .convolution import (
     CALL,
     MOVE,
@@ -23,7 +24,6 @@ from .convolution import (
     Kernel,
     Problem,
     added,
-    chunks,
     product_cost,
 )
 from .copying import contiguous
@@ -76,24 +76,28 @@ class Winograd(Kernel):
         self.span = tuple(m + k - 1 for m, k in zip(tile, self.window.kernel, strict=True))
         self.points = prod(self.span)
 
+    @property
+    def rows(self) -> int:
+        return prod(self._grid(self.window.out)) * self.problem.batch
+
     def cost(self) -> float:
         problem = self.problem
         cost = self._sweep_cost(self.window.out, 1)
         if products := problem.trains + problem.propagates:
             cost += self._backward_cost(products)
         transformed = problem.weights // self.window.taps * self.points
-        return cost + problem.trains * MOVE * (7 * transformed + 12 * problem.weights)
+        return cost + problem.trains * MOVE * (8 * transformed + 5 * problem.weights)
 
-    def pack(self, weights: Array) -> list[Panels]:
+    def pack(self, weights: Array) -> list[Any]:
         """For each pass. Weights that change are transformed only in it, which saves memory."""
-        by_tap = weights.reshape(self.groups, self.group_outputs, -1, self.window.taps)
-        by_tap = contiguous(by_tap.transpose(3, 0, 1, 2))  # (taps, groups, K, C)
-        operands = [Panels(by_tap.swapaxes(2, 3))]
-        if self.problem.propagates:
-            operands.append(Panels(by_tap))
-        if not self.problem.trains:
-            operands = [panels.mixed(self._weight_transform()) for panels in operands]
-        return operands
+        filters = contiguous(weights).reshape(
+            self.groups, self.group_outputs, self.group_channels, -1
+        )
+        filters = filters.view((np.void, filters[0, 0, 0].nbytes))[
+            ..., 0
+        ]  # All taps as one element.
+        passes = [filters.swapaxes(1, 2), filters][: 1 + self.problem.propagates]
+        return passes if self.problem.trains else [self._transformed(m) for m in passes]
 
     def _sweep_cost(self, sizes: Shape, products: int) -> float:
         rows = prod(self._grid(sizes)) * self.problem.batch
@@ -107,10 +111,19 @@ class Winograd(Kernel):
     def _product_cost(self, rows: int) -> float:
         return self.groups * product_cost(rows, self.group_channels, self.group_outputs)
 
-    def _transformed(self, panels: Panels) -> Panels:
-        return panels.mixed(self._weight_transform()) if self.problem.trains else panels
+    def _transformed(self, packed: Any) -> Any:
+        """Panels of (points, groups, channels in, channels out)."""
+        return packed if isinstance(packed, Panels) else Panels(packed, self._transform_filters)
 
-    def forward(self, x: Array, packed: list[Panels], finish: Finish) -> Array:
+    def _transform_filters(self, filters: Array) -> Array:
+        copy = empty(filters.shape, filters.dtype)
+        copy[...] = filters
+        taps, mixer = copy.view(np.float32).reshape(filters.size, -1), self._weight_transform()
+        result = empty((self.points, filters.size))
+        in_blocks(lambda s: np.matmul(mixer, taps[s].T, out=result[:, s]), result.T, arrays=2)
+        return result.reshape(-1, *filters.shape)
+
+    def forward(self, x: Array, packed: list[Any], finish: Finish) -> Array:
         x = contiguous(x)
         y = empty((*self.window.out, x.shape[2], self.problem.outputs))
         axes = self._transforms(mirrored=False)
@@ -125,7 +138,7 @@ class Winograd(Kernel):
         return y
 
     def backward(
-        self, dy: Array, x: Array | None, packed: list[Panels] | None
+        self, dy: Array, x: Array | None, packed: list[Any] | None
     ) -> tuple[Array | None, Array | None]:
         """dx is the mirrored convolution of dy, and dw is its gradient if x comes from above."""
         window = self.window
@@ -152,9 +165,10 @@ class Winograd(Kernel):
 
     def _by_tap(self, gradient: Array) -> Array:
         """From the gradient of the transformed weights to that of the weights."""
-        by_point = gradient.reshape(self.points, -1)
-        by_tap = empty((self.window.taps, by_point.shape[1]))
-        return contiguous(apply_small(self._weight_transform().T, by_point, by_tap).T)
+        by_point, mixer = gradient.reshape(self.points, -1), self._weight_transform()
+        result = empty((by_point.shape[1], self.window.taps))
+        in_blocks(lambda s: np.matmul(by_point.T[s], mixer, out=result[s]), by_point.T, arrays=5)
+        return result
 
     def _transforms(self, *, mirrored: bool) -> list[Transform]:
         return [
@@ -171,7 +185,7 @@ class Winograd(Kernel):
         width = self.points * (self.problem.channels + self.problem.outputs)
         narrow = min(self.group_channels, self.group_outputs)
         rows = max(_CHUNK // width, min(_FEWEST_ROWS, 2 * narrow))
-        return chunks(self._grid(sizes), -(-rows // batch), -(-narrow // 2 // batch))
+        return self.chunks(self._grid(sizes), batch, rows)
 
     def _by_group(self, tiles: Array, channels: int) -> Array:
         """(points, groups, tiles * N, channels of a group)"""
@@ -186,26 +200,29 @@ class Winograd(Kernel):
         width = (columns - 1) * n + across.shape[1]
         inner, source = overlap(slice(left, left + width), image.shape[1])
         lines = image[:, source].reshape(len(image), -1)
-        half = empty((len(down), rows, width * pixel))
-        inside = half[..., inner.start * pixel : inner.stop * pixel]
-        half[..., : inner.start * pixel] = 0
-        half[..., inner.stop * pixel :] = 0
-        for row in range(rows):
-            top = (box[0].start + row) * m - pad[0]
-            used, present = overlap(slice(top, top + down.shape[1]), len(image))
-            apply_small(down[:, used], lines[present], inside[:, row])
-        step = pixel * half.itemsize
-        windows = strided(
-            half,
-            (len(down), rows, columns, across.shape[1], pixel),
-            (*half.strides[:2], n * step, step, half.itemsize),
-        )
         tiles = empty((*self.span, rows, columns, pixel))
-        apply_small(across, windows, tiles.transpose(0, 2, 3, 1, 4))
+
+        def evaluate(share: slice) -> None:
+            half = empty((len(down), share.stop - share.start, width * pixel))
+            inside = half[..., inner.start * pixel : inner.stop * pixel]
+            half[..., : inner.start * pixel] = half[..., inner.stop * pixel :] = 0
+            for row in range(half.shape[1]):
+                top = (box[0].start + share.start + row) * m - pad[0]
+                used, present = overlap(slice(top, top + down.shape[1]), len(image))
+                apply_small(down[:, used], lines[present], inside[:, row])
+            step = pixel * half.itemsize
+            windows = strided(
+                half,
+                (*half.shape[:2], columns, across.shape[1], pixel),
+                (*half.strides[:2], n * step, step, half.itemsize),
+            )
+            apply_small(across, windows, tiles[:, :, share].transpose(0, 2, 3, 1, 4))
+
+        parallel(evaluate, shares(rows, tiles.size))
         return tiles
 
     def _multiply(self, tiles: Array, weights: Panels) -> Array:
-        channels, outputs = weights.shape[2:]
+        channels, outputs = weights.inner, weights.columns
         result = empty((*tiles.shape[:4], tiles.shape[4] // channels * outputs))
         weights.times(self._by_group(tiles, channels), self._by_group(result, outputs))
         return result
@@ -220,16 +237,21 @@ class Winograd(Kernel):
     ) -> None:
         (down, across), (m, n) = (axis.outputs for axis in axes), self.tile
         t, _, rows, columns, pixel = tiles.shape
-        half = empty((t, rows, columns, n, pixel))
-        apply_small(across, tiles.transpose(0, 2, 3, 1, 4), half)
-        target = image[box[0].start * m : box[0].stop * m, box[1].start * n : box[1].stop * n]
-        lines = target.reshape(len(target), -1)
-        half = half.reshape(t, rows, -1)[..., : lines.shape[1]]
-        for row in range(rows):
-            result = lines[row * m : (row + 1) * m]
-            apply_small(down[: len(result)], half[:, row], result)
-        if finish:
-            finish(target)
+        targets = image[box[0].start * m : box[0].stop * m, box[1].start * n : box[1].stop * n]
+
+        def interpolate(share: slice) -> None:
+            half = empty((t, share.stop - share.start, columns, n, pixel))
+            apply_small(across, tiles[:, :, share].transpose(0, 2, 3, 1, 4), half)
+            target = targets[share.start * m : share.stop * m]
+            lines = target.reshape(len(target), -1)
+            half = half.reshape(*half.shape[:2], -1)[..., : lines.shape[1]]
+            for row in range(half.shape[1]):
+                result = lines[row * m : (row + 1) * m]
+                apply_small(down[: len(result)], half[:, row], result)
+            if finish:
+                finish(target)
+
+        parallel(interpolate, shares(rows, tiles.size))
 
 
 class UnpaddedWinograd(Winograd):
@@ -247,7 +269,7 @@ class UnpaddedWinograd(Winograd):
         return self._sweep_cost(self.window.out, products) + pixel * (summing + moving)
 
     def backward(
-        self, dy: Array, x: Array | None, packed: list[Panels] | None
+        self, dy: Array, x: Array | None, packed: list[Any] | None
     ) -> tuple[Array | None, Array | None]:
         window, axes = self.window, self._transforms(mirrored=False)
         box = tuple(slice(0, count) for count in self._grid(window.out))
@@ -279,8 +301,8 @@ class DepthwiseWinograd(Winograd):
     def _product_cost(self, rows: int) -> float:
         return rows * (MOVE * self.groups + RUN)
 
-    def _transformed(self, panels: Any) -> Any:
-        return panels
+    def _transformed(self, packed: Any) -> Any:
+        return packed
 
     def _multiply(self, tiles: Array, weights: Any) -> Array:
         pixels = tiles.reshape(self.points, -1, self.groups)

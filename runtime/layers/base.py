@@ -14,7 +14,7 @@ from protolint.layers.base import ParamSlot
 from ..arrays import Array, Layout, Shape
 from ..fillers import fill
 from ..storage import Param
-from ..threads import Team, spans
+from ..threads import Team, parallel, shares, spans
 
 __all__ = ["LAYERS", "Array", "Context", "Diffs", "Layer", "Layout", "Param", "Settings", "Shape"]
 
@@ -157,23 +157,34 @@ class Context:
 
     def accumulate(self, param: Param, gradient: Array) -> None:
         """Add this part's gradient to a parameter's. Every part must call it, or none."""
-        if not param.learns:
-            return
-        opened = param.open_gradient() if self.part == 0 else None
-        everyones = self._everyones((np.ravel(gradient), opened))
-        target, cleared = everyones[0][1]
-        # Each thread adds up one run of the elements, always in the same order.
-        span = spans(target.size, len(everyones))[self.part]
-        target = target.reshape(-1)[span]
-        addends = [flat[span] for flat, _ in everyones]
-        total, *others = addends if cleared else (target, *addends)
-        if not others:
-            target[...] = total
-        for addend in others:
-            total = np.add(total, addend, out=target)
+        self.accumulate_all([(param, gradient)])
+
+    def accumulate_all(self, gradients: Sequence[tuple[Param, Array]]) -> None:
+        """The threads meet once. Each then adds up one run of the elements, in a fixed order."""
+        mine = [
+            (np.ravel(gradient), param.open_gradient() if self.part == 0 else None)
+            for param, gradient in gradients
+            if param.learns
+        ]
+        for parts in zip(*self._everyones(mine), strict=True) if mine else ():
+            target, cleared = parts[0][1]
+            span = spans(target.size, len(parts))[self.part]
+            addends = [flat[span] for flat, _ in parts]
+            _add_up(target.reshape(-1)[span], addends, overwrite=cleared)
 
     def _everyones(self, item: Any) -> list[Any]:
         return self._team.exchange(self.part, item) if self._team else [item]
+
+
+def _add_up(target: Array, addends: list[Array], *, overwrite: bool) -> None:
+    def add(share: slice) -> None:
+        total, *others = (array[share] for array in (addends if overwrite else (target, *addends)))
+        if not others:
+            target[share] = total
+        for addend in others:
+            total = np.add(total, addend, out=target[share])
+
+    parallel(add, shares(len(target), len(target)))
 
 
 LAYERS: dict[str, type[Layer]] = {}

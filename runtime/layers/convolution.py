@@ -107,8 +107,7 @@ class Convolution(_Windowed):
             propagates=self.spec.upsamples or any(self.node.propagate_down) & self.differentiated,
         )
         self.kernel = choose_kernel(problem, self.settings.convolution)
-        # Threads that share few rows would each read all the weights. They share those instead.
-        self.per_sample &= problem.positions >= 64 or problem.weights < 1 << 18
+        self.per_sample &= not self.kernel.is_weight_bound
 
     def preparation(self) -> Callable[[], None] | None:
         return self._filters.preparation()
@@ -134,12 +133,9 @@ class Convolution(_Windowed):
         """Without `packed`, only the parameters' gradients are computed."""
         weights, *biases = self.params
         dy = contiguous(self._inward(diff))
-        bias_gradients = [(bias, channel_sums(dy)) for bias in biases if bias.learns]
+        gradients = [(bias, channel_sums(dy)) for bias in biases if bias.learns]
         dx, dw = self._gradients(dy, self._inward(bottom) if weights.learns else None, packed)
-        if dw is not None:
-            context.accumulate(weights, dw)
-        for bias, gradient in bias_gradients:
-            context.accumulate(bias, gradient)
+        context.accumulate_all(gradients if dw is None else [(weights, dw), *gradients])
         return None if dx is None else self._outward(dx)
 
     def _gradients(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from ..arrays import frozen
 from .base import Array, Context, Diffs, Layer, Param
 from .convolution import Convolution, Filters
 from .merge import Eltwise
@@ -10,8 +11,11 @@ from .rectifier import ReLU, rectified_gradient
 from .scale import ChannelAffine, Scale
 
 
-def fuse(members: Sequence[Layer]) -> Layer | None:
-    """A layer that does the work of all the members, if there is one."""
+def fuse(members: Sequence[Layer], *, shows_diff: bool) -> Layer | None:
+    """A layer that does the work of all the members, if there is one.
+
+    With `shows_diff`, its `backward` also returns the gradient of the first member's top.
+    """
     head, *middle = members
     if head.differentiated and not all(layer.node.propagate_down[0] for layer in middle):
         return None
@@ -27,7 +31,7 @@ def fuse(members: Sequence[Layer]) -> Layer | None:
         return _Convolution(head, affines, rectify) if folds or not affines else None
     if isinstance(head, BatchNorm) and not head.learned:
         if all(isinstance(layer, Scale) for layer in affines) and len(affines) <= 1:
-            return _Normalization(head, affines[0].params if affines else [], rectify)
+            return _Normalization(head, affines[0].params if affines else [], rectify, shows_diff)
     elif isinstance(head, Eltwise) and not affines:
         return _Merge(head)
     return None
@@ -63,14 +67,17 @@ class _Convolution(_Fused):
     ) -> Diffs:
         diff = rectified_gradient(diffs[0], tops[0])
         packed = self._filters.packed if self.node.propagate_down[0] else None
-        return [self._head.differentiate(diff, bottoms[0], packed, context)]
+        return [self._head.differentiate(diff, bottoms[0], packed, context), diff]
 
 
 class _Normalization(_Fused):
-    def __init__(self, head: BatchNorm, learned: list[Param], rectify: bool) -> None:
+    def __init__(
+        self, head: BatchNorm, learned: list[Param], rectify: bool, shows_diff: bool
+    ) -> None:
         super().__init__(head, rectify)
         self._head = head
         self._learned = learned
+        self._shows_diff = shows_diff
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         return [self._head.normalise(bottoms[0], self._learned, context, rectify=self.reads_tops)]
@@ -79,7 +86,9 @@ class _Normalization(_Fused):
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
         rectified = tops[0] if tops else None
-        return [self._head.differentiate(diffs[0], rectified, self._learned, context)]
+        return self._head.differentiate(
+            diffs[0], rectified, self._learned, context, shows_diff=self._shows_diff
+        )
 
 
 class _Merge(_Fused):
@@ -93,4 +102,5 @@ class _Merge(_Fused):
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
-        return self._head.backward([rectified_gradient(diffs[0], tops[0])], bottoms, [], context)
+        diff = frozen(rectified_gradient(diffs[0], tops[0]))
+        return [*self._head.backward([diff], bottoms, [], context), diff]

@@ -41,15 +41,15 @@ class InnerProduct(Layer):
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
         x, dy = bottoms[0].reshape(-1, self._inputs), diffs[0].reshape(-1, self.spec.num_output)
-        weights = self.params[0]
+        weights, *biases = self.params
+        gradients = [(bias, column_sums(dy)) for bias in biases]
         if weights.learns:
             left, right = (x.T, dy) if self.spec.transpose else (dy.T, x)
             if self.per_sample:
-                context.accumulate(weights, gemm(left, right))
+                gradients.append((weights, gemm(left, right)))
             else:
                 _add_product(left, right, *weights.open_gradient())
-        if self.spec.bias_term:
-            context.accumulate(self.params[1], column_sums(dy))
+        context.accumulate_all(gradients)
         return [gemm(dy, self._matrix(weights.value)) if self.node.propagate_down[0] else None]
 
     def _matrix(self, weights: Array) -> Array:

@@ -24,23 +24,23 @@ class LRN(Layer):
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         x = self._units(bottoms[0])
         y = reuse(x)
-        factors = empty(x.shape) if context.differentiated else None
+        # For the backward pass: base^-beta, and y / base.
+        factors, ratios = context.saved = empty((2, *(x.shape if context.differentiated else [0])))
 
         def normalise(block: slice) -> None:
-            base = self._means(np.square(x[block], out=empty(x[block].shape)))
+            squares = np.square(x[block], out=empty(x[block].shape))
+            base = self._means(squares)
             base *= self.spec.alpha
             base += self.spec.k
-            power = self._power(base)
-            if factors is None:
+            power = self._power(base, out=squares)
+            if not context.differentiated:
                 np.divide(x[block], power, out=y[block])
             else:
                 np.reciprocal(power, out=factors[block])
                 np.multiply(x[block], factors[block], out=y[block])
                 np.divide(y[block], base, out=ratios[block])
 
-        ratios = empty(x.shape if context.differentiated else (0,))
-        in_blocks(normalise, x)
-        context.saved = factors, ratios
+        in_blocks(normalise, x, arrays=6)
         return [y]
 
     def backward(
@@ -57,7 +57,7 @@ class LRN(Layer):
             np.multiply(dy[block], factors[block], out=dx[block])
             dx[block] += shared
 
-        in_blocks(differentiate, x)
+        in_blocks(differentiate, x, arrays=6)
         return [dx]
 
     def _units(self, array: Array) -> Array:
@@ -73,10 +73,9 @@ class LRN(Layer):
         down, across = (window_means(n, n, size, 1, size // 2) for n in units.shape[1:3])
         return apply_spatially(down, across, units[0])[None]
 
-    def _power(self, base: Array) -> Array:
-        power = empty(base.shape)
+    def _power(self, base: Array, out: Array) -> Array:
         if self.spec.beta != 0.75:
-            return np.power(base, self.spec.beta, out=power)
-        np.sqrt(base, out=power)  # Two roots take a quarter of the time of a power.
-        power *= base
-        return np.sqrt(power, out=power)
+            return np.power(base, self.spec.beta, out=out)
+        np.sqrt(base, out=out)  # Two roots take a quarter of the time of a power.
+        out *= base
+        return np.sqrt(out, out=out)

@@ -7,16 +7,8 @@ import numpy as np
 
 from protolint.layers import normalization as specs
 
-from ..arrays import empty, reuse
-from ..kernels.channels import (
-    affine,
-    as_rows,
-    by_channel,
-    column_sums,
-    in_blocks,
-    repeated,
-    where_positive,
-)
+from ..arrays import empty, frozen
+from ..kernels.channels import affine, combination, paired_sums
 from ..kernels.copying import contiguous
 from .base import Array, Context, Diffs, Layout, Param
 from .scale import ChannelAffine
@@ -60,7 +52,7 @@ class BatchNorm(ChannelAffine):
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
-        return [self.differentiate(diffs[0], None, self.learned, context)]
+        return self.differentiate(diffs[0], None, self.learned, context)
 
     def normalise(
         self, bottom: Array, learned: list[Param], context: Context, *, rectify: bool
@@ -79,45 +71,37 @@ class BatchNorm(ChannelAffine):
         return _channels_restored(y)
 
     def differentiate(
-        self, diff: Array, rectified: Array | None, learned: list[Param], context: Context
-    ) -> Array:
-        """`rectified` is the top, if a ReLU made it."""
+        self,
+        diff: Array,
+        rectified: Array | None,
+        learned: list[Param],
+        context: Context,
+        *,
+        shows_diff: bool = False,
+    ) -> Diffs:
+        """The gradient of the bottom and, if it shows, that of the normalised values.
+
+        `rectified` is the top, if a ReLU made it.
+        """
         x, mean, gain = context.saved
-        dy, inputs = as_rows(_channels_last(diff)), as_rows(x)
-        signs = None if rectified is None else as_rows(_channels_last(rectified))
-        dx = reuse(dy)
-
-        def measure(block: slice) -> tuple[Array, Array]:
-            rows = (
-                dy[block] if signs is None else where_positive(dy[block], signs[block], dx[block])
-            )
-            return column_sums(rows), column_sums(rows, inputs[block])
-
-        sums = np.array(
-            [by_channel(s, len(gain)) for s in zip(*in_blocks(measure, dy), strict=True)]
-        )
-        sums[1] = (sums[1] - mean * sums[0]) * gain  # Now against the normalised values.
-        factor = gain * _scale_and_shift(learned)[0]
-        for param, gradient in zip(learned, sums[::-1], strict=False):
-            context.accumulate(param, gradient)
-        passed = dy if signs is None else dx
+        signs = None if rectified is None else _channels_last(rectified)
+        dy, sums = paired_sums(_channels_last(diff), x, signs)
+        along_one, along_x = context.total(sums)
+        along_x = (along_x - mean * along_one) * gain  # Now against the normalised values.
+        if context.part == 0:
+            for param, gradient in zip(learned, (along_x, along_one), strict=False):
+                param.add_gradient(gradient)
+        scale = np.broadcast_to(_scale_and_shift(learned)[0], gain.shape)
+        shown = _channels_restored(affine(frozen(dy), scale, None)) if shows_diff else None
+        factor = gain * scale
         if self.spec.use_global_stats:
-            return _channels_restored(
-                affine(passed.reshape(x.shape), factor, None, out=dx.reshape(x.shape))
+            dx = affine(dy, factor, None)
+        else:
+            slope = -factor * gain * along_x / self._count()
+            dx = combination(
+                dy, factor, x, slope, -factor * along_one / self._count() - slope * mean
             )
-        along_one, along_x = context.total(sums) / self._count()
-        slope = -factor * gain * along_x
-        factors, slopes, offsets = (
-            repeated(numbers, dy) for numbers in (factor, slope, -factor * along_one - slope * mean)
-        )
-
-        def combine(block: slice) -> None:
-            result = np.multiply(passed[block], factors, out=dx[block])
-            result += offsets
-            result += np.multiply(inputs[block], slopes, out=empty(result.shape))
-
-        in_blocks(combine, dy)
-        return _channels_restored(dx.reshape(x.shape))
+        return [_channels_restored(dx), shown]
 
     def _count(self) -> int:
         shape = self.bottom_shapes[0]
@@ -140,10 +124,7 @@ class BatchNorm(ChannelAffine):
         return x, mean, variance
 
     def _moments(self, x: Array, context: Context) -> tuple[Array, Array]:
-        rows = as_rows(x)
-        blocks = in_blocks(lambda b: (column_sums(rows[b]), column_sums(rows[b], rows[b])), rows)
-        sums = np.array([by_channel(part, x.shape[-1]) for part in zip(*blocks, strict=True)])
-        mean, mean_square = context.total(sums) / self._count()
+        mean, mean_square = context.total(paired_sums(x, x)[1]) / self._count()
         return mean, np.maximum(mean_square - mean * mean, 0)
 
     def _track(self, mean: Array, variance: Array) -> None:

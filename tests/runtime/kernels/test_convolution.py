@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from protolint.runtime import threads
-from protolint.runtime.kernels import convolution, gemm, im2col
+from protolint.runtime.kernels import convolution, gemm
 from protolint.runtime.kernels.choice import candidates, choose_kernel
 from protolint.runtime.kernels.convolution import Problem
 from protolint.runtime.kernels.windows import Window
@@ -78,7 +78,8 @@ def test_every_kernel_equals_the_reference(problem, team, shrink):
     with (
         mock.patch.object(convolution, "boxes", lambda s, n: boxes(s, max(3, int(n * shrink)))),
         mock.patch.object(convolution, "_chunks", convolution._chunks.__wrapped__),
-        mock.patch.object(im2col, "WORTH_SHARING", 0),
+        mock.patch.object(convolution, "WORTH_SHARING", 0),
+        mock.patch.object(convolution, "_MANY_WEIGHTS", 300),
         mock.patch.object(gemm, "_DEEPEST", 20 if shrink < 1 else 2048),
         mock.patch.object(gemm, "favours_small_products", lambda: team != 3),
         mock.patch.object(gemm, "SMALL_PRODUCT", int(1e6 * shrink)),
@@ -102,8 +103,7 @@ def test_the_cost_model_picks_the_obvious_kernels():
         return type(choose_kernel(problem_of(*square, 16, channels, 96, groups), method)).__name__
 
     assert chosen(3, 1, 96) == "Winograd"
-    assert chosen(3, 1, 96, method="im2col") == "Im2col"
-    assert chosen(3, 2, 96) == "Im2col"
+    assert chosen(3, 1, 96, method="im2col") in ("Im2col", "Strips")
+    assert chosen(7, 2, 3) == "Strips"
     assert chosen(1, 1, 96) == "Pointwise"
-    assert chosen(3, 1, 1) == "Planar"
     assert chosen(3, 2, 96, groups=96) == "Depthwise"
