@@ -1,6 +1,6 @@
 """Runs planned steps. The threads meet only where a step needs the whole batch."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from time import perf_counter
@@ -97,7 +97,10 @@ class Executor:
             value.data.read(part, layout, strided=layer.strided, last=last, own=layer.recycles)
             for value, last in zip(step.bottoms, step.frees, strict=True)
         ]
-        tops = layer.forward(bottoms, self._contexts[step.first][part])
+        if step.is_idle:
+            tops: Sequence[Array] = list(map(zeros, step.top_shapes[part]))
+        else:
+            tops = layer.forward(bottoms, self._contexts[step.first][part])
         for position, value in enumerate(step.tops):
             if position in layer.user_tops and value.data.present:
                 continue
@@ -108,6 +111,8 @@ class Executor:
                 value.shape = top.shape
 
     def _backward(self, step: Step, part: int) -> None:
+        if step.is_idle:
+            return
         layer, layout = step.layer, step.layout
         diffs = [
             zeros(shape)

@@ -34,6 +34,15 @@ class Step:
 
     def __post_init__(self) -> None:
         self.first, self.last = self.members[0].index, self.members[-1].index
+        # After a Filter that kept nothing, say. Its tops are then zeros, and it is not called.
+        self.is_idle = (
+            not self.layer.dynamic
+            and bool(self.bottoms)
+            and any(
+                values and all(0 in value.shape for value in values)
+                for values in (self.bottoms, self.tops)
+            )
+        )
         # The values that get a gradient, by their place in the result of `backward`.
         wanted = [*self.layer.node.propagate_down, *[True] * len(self.shown)]
         values = enumerate(self.bottoms + self.shown)

@@ -89,7 +89,9 @@ class Winograd(Kernel):
         return cost + problem.trains * MOVE * (8 * transformed + 5 * problem.weights)
 
     def pack(self, weights: Array) -> list[Any]:
-        """For each pass. Weights that change are transformed only in it, which saves memory."""
+        """For each pass. Transformed weights take up to four times the memory, so they are not kept
+        if they change, or if they are large and the batch repays transforming them in each pass.
+        """
         filters = contiguous(weights).reshape(
             self.groups, self.group_outputs, self.group_channels, -1
         )
@@ -97,7 +99,8 @@ class Winograd(Kernel):
             ..., 0
         ]  # All taps as one element.
         passes = [filters.swapaxes(1, 2), filters][: 1 + self.problem.propagates]
-        return passes if self.problem.trains else [self._transformed(m) for m in passes]
+        is_repaid = self.problem.batch >= 8 and self.rows >= 128 and weights.size > _CHUNK
+        return passes if self.problem.trains or is_repaid else list(map(self._transformed, passes))
 
     def _sweep_cost(self, sizes: Shape, products: int) -> float:
         rows = prod(self._grid(sizes)) * self.problem.batch

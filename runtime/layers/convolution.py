@@ -99,7 +99,7 @@ class Convolution(_Windowed):
         axis = self._axis
         problem = Problem(
             window,
-            batch=prod(wide[:axis]),
+            batch=max(1, prod(wide[:axis])),
             channels=wide[axis],
             outputs=narrow[axis],
             groups=self.groups(),

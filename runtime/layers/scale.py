@@ -58,7 +58,7 @@ class _Broadcast(ChannelAffine):
         # In the spatial layout an operand of channels, or of items and channels, comes last.
         is_spatial = len(shape) == 4 and (start, end) in ((1, 2), (0, 2))
         self.layout = Layout.SPATIAL if is_spatial else Layout.PLAIN
-        self._inner = 1 if is_spatial else prod(shape[end:])
+        self._inner = 1 if is_spatial or start == end else prod(shape[end:])
 
     def _param(self, role: str) -> Param | None:
         roles = [slot.role for slot in self.spec.params]

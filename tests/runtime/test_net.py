@@ -270,6 +270,14 @@ def test_blobs_written_in_a_layer_replace_its_fillers():
     assert_close(net.forward(data=X)["out"], X + np.arange(16).reshape(16, 1, 1))
 
 
+def test_an_empty_batch_passes_through(make):
+    net = make()
+    net.blobs["data"].reshape(0, 16, 12, 12)
+    assert net.forward()["fc"].shape == (0, 3)
+    assert net.backward()["data"].size == 0
+    assert not net.params["conv"][0].diff.any()
+
+
 def test_timings_are_by_layer(make):
     net = make()
     with net.timed() as timings:
