@@ -44,15 +44,10 @@ def analyze_source(
     """
     document = load(source, options, kind)
     analysis = Analysis(document, options)
-    if document.is_readable and document.kind == "solver":
-        analysis.solver = solver = set_up_solver(document, options, state)
-        analysis.graphs = list(filter(None, [solver.train, *solver.tests]))
-    elif document.is_readable and state is not None:
-        analysis.graphs = [build_graph(document, state, options)]
-    elif document.is_readable:
-        analysis.graphs = build_written_graphs(document, options)
     findings = Findings()
     try:
+        if document.is_readable:
+            _add_graphs(analysis, state)
         for finding in _findings(analysis):
             findings.append(finding)
     except LimitError as error:
@@ -60,6 +55,17 @@ def analyze_source(
     findings.sort(key=lambda f: (f.span.source is not source, f.span.source.path, f.span.start))
     analysis.diagnostics = [Diagnostic.of(finding) for finding in findings]
     return analysis
+
+
+def _add_graphs(analysis: Analysis, state: State | None) -> None:
+    document, options = analysis.document, analysis.options
+    if document.kind == "solver":
+        analysis.solver = solver = set_up_solver(document, options, state)
+        analysis.graphs = list(filter(None, [solver.train, *solver.tests]))
+    elif state is not None:
+        analysis.graphs = [build_graph(document, state, options)]
+    else:
+        analysis.graphs = build_written_graphs(document, options)
 
 
 def _findings(analysis: Analysis) -> Iterator[Finding]:

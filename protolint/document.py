@@ -5,13 +5,14 @@ import re
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 from protolint.errors import UsageError
 from protolint.findings import Finding
 from protolint.layers import all_specs
-from protolint.limits import MAX_FILE_BYTES, LimitError
+from protolint.limits import MAX_FILE_BYTES, MAX_LAYERS, LimitError
 from protolint.options import Options
 from protolint.schema.bind import Binder
 from protolint.schema.dialects import FORKS, load_schema
@@ -19,14 +20,14 @@ from protolint.schema.legacy import lower_net, lower_solver
 from protolint.schema.message import Message, message_class
 from protolint.schema.model import Schema
 from protolint.source import Source, Span, decode
-from protolint.syntax.parser import parse
+from protolint.syntax.parser import is_web_page, parse
 from protolint.syntax.tree import Block, Scalar, Tree
 
 Kind = Literal["net", "solver", "other"]
 
 _MESSAGES = {"net": "NetParameter", "solver": "SolverParameter", "other": "NetParameter"}
 # After one of these findings nothing more is said of a file.
-_FINAL = ("limit-exceeded", "not-text", "template-placeholder")
+_FINAL = ("limit-exceeded", "not-text", "merge-conflict", "template-placeholder")
 # These leave the block that they stand in whole.
 _HARMLESS = ("comment-hides-text", "ignored-legacy-field", "mixed-syntax")
 
@@ -56,6 +57,13 @@ class Document:
             if self._has_damage(entry.start, entry.end)
             for word in re.findall(r"""[^\s"':{}<>]+""", text[entry.start : entry.end])
         }
+
+    @cached_property
+    def has_lost_top(self) -> bool:
+        """Whether a `top` has no value, so that any blob may exist."""
+        layers = (entry for entry in self.tree.root.fields if isinstance(entry, Block))
+        tops = (top for layer in layers for top in layer.entries("top"))
+        return any(isinstance(top, Scalar) and not top.text for top in tops)
 
     @cached_property
     def _damage(self) -> list[int]:
@@ -97,6 +105,7 @@ def load(source: Source, options: Options, kind: Kind | None = None) -> Document
         return unreadable(tree.findings)
     binder = Binder(source, schema, options.dialect, all_specs())
     try:
+        _check_layer_count(tree)
         message = binder.bind(tree.root, descriptor)
         findings = _merged(tree.findings, binder.findings)
         lowered = (lower_net if kind == "net" else lower_solver)(message, findings)
@@ -110,6 +119,8 @@ def load(source: Source, options: Options, kind: Kind | None = None) -> Document
 def kind_of(tree: Tree, schema: Schema) -> Kind:
     """Other tools write `.prototxt` too. A file is Caffe's if its top-level fields are."""
     known = {name: schema.messages[_MESSAGES[name]].fields for name in ("net", "solver")}
+    if isinstance(tree.root.first("net"), Scalar) and tree.root.first("base_lr"):
+        return "solver"  # Even with layers in it.
     votes: dict[str, set[str]] = {"net": set(), "solver": set(), "other": set()}
     for entry in tree.root.entries():
         if entry.name in ("name", "type", "debug_info"):
@@ -132,9 +143,18 @@ def kind_of(tree: Tree, schema: Schema) -> Kind:
         text = tree.source.text[: 2**20].replace("\0", "")
         if re.search(r"\b(?:base_lr|lr_policy|max_iter)\s*[:=]", text):
             return "solver"
+        if is_web_page(text):  # A download of the page that shows the file.
+            return "net"
         if re.search(r"(?:\b|\\n)layers?\s*[{<]", text) and re.search(r"\btop\b", text):
             return "net"
     return "other"
+
+
+def _check_layer_count(tree: Tree) -> None:
+    for name in ("layer", "layers"):
+        if extra := next(islice(tree.root.entries(name), MAX_LAYERS, None), None):
+            message = f"the net has more than {MAX_LAYERS:,} layers"
+            raise LimitError(message, Span(tree.source, extra.start, extra.value_start))
 
 
 def _loses_text(finding: Finding) -> bool:

@@ -4,7 +4,11 @@ from protolint.findings import Finding
 from protolint.source import Span
 
 MAX_FILE_BYTES = 10 * 2**20
+MAX_TOKENS = 1_000_000  # A `name: value` field counts as one.
 MAX_NESTING = 100
+MAX_LAYERS = 50_000
+MAX_LAYERS_IN_ALL_STATES = 150_000
+MAX_TEST_NETS = 100
 MAX_FINDINGS = 50_000
 
 

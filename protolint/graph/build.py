@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from protolint.document import Document
-from protolint.findings import Finding, Label
+from protolint.findings import Finding, Label, Severity
 from protolint.graph.backward import mark_backward
 from protolint.graph.declarations import declared_shapes
 from protolint.graph.explain import explain
 from protolint.graph.losses import weigh_losses
 from protolint.graph.model import Blob, Graph, Layer, State
 from protolint.graph.params import Params
-from protolint.graph.states import candidate_states, is_included
+from protolint.graph.states import candidate_states, is_included, phase_named_by
 from protolint.graph.unknown_types import UnknownTypes
 from protolint.graph.wiring import Wiring
 from protolint.layers.base import Arity, InPlace, LayerError, Shape, Spec
@@ -38,8 +38,26 @@ def build_written_graphs(document: Document, options: Options) -> list[Graph]:
         _Builder(document, document.message, state, options)
         for state in candidate_states(document.message)
     ]
+    _excuse_unused_phase(builders, phase_named_by(document.source.path))
     complete = [builder.graph for builder in builders if not builder.wiring.needs_other_stage]
     return complete or [min((builder.graph for builder in builders), key=lambda g: len(g.findings))]
+
+
+def _excuse_unused_phase(builders: list["_Builder"], meant: str | None) -> None:
+    """A file for one phase often keeps some layers of the other, which has no data to run on."""
+    sound = [not each.wiring.missing for each in builders if each.graph.state.phase == meant]
+    if not any(sound):
+        return
+    for graph in (each.graph for each in builders if each.wiring.missing):
+        sources = {layer.type for layer in graph.layers if not layer.bottoms}
+        if graph.state.phase != meant and sources <= {"Input", "DummyData"}:
+            help = f"this is harmless while the file serves only for {meant}, as its name suggests"
+            graph.findings[:] = [
+                found._replace(severity=Severity.NOTE, help=help)
+                if found.rule == "unknown-bottom"
+                else found
+                for found in graph.findings
+            ]
 
 
 class _Builder:
@@ -99,6 +117,8 @@ class _Builder:
                 return
             except LayerError as error:
                 self.errors[layer] = error
+                if spec_class.tops[0] and not layer.tops:
+                    self.wiring.excuse(layer.name)  # The usual name of the top that it lacks.
                 if layer.spec is not None:
                     self.params.attach(layer, [None] * len(layer.spec.params))
         for index, blob in enumerate(layer.tops):

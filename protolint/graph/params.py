@@ -7,6 +7,7 @@ from protolint.graph.model import Graph, Layer, Param
 from protolint.layers.base import Shape
 from protolint.layers.convolution import Convolution
 from protolint.layers.dims import count, counts_differ, shapes_differ
+from protolint.schema.legacy_names import V1_PARAM_FIELDS
 from protolint.schema.message import Message
 from protolint.wording import counted, quoted, shape_text
 
@@ -30,11 +31,12 @@ class Params:
         ]
         if len(blocks) > len(slots) and layer.type != "Python":
             roles = f" ({', '.join(slot.role for slot in slots)})" if slots else ""
-            message = (
-                f"{layer.title} has {counted(len(blocks), '`param` block')}"
-                f" for {counted(len(slots), 'parameter blob')}{roles}"
-            )
             span = layer.message.where("param", len(slots))
+            old = next((name for name in V1_PARAM_FIELDS if span.text.startswith(name)), None)
+            written = counted(len(blocks), f"`{old}` value" if old else "`param` block")
+            message = (
+                f"{layer.title} has {written} for {counted(len(slots), 'parameter blob')}{roles}"
+            )
             self._report(Finding(message, span, "too-many-params", help="remove this one"))
         if layer.message.blobs and (finding := _inline_blob_fault(layer)):
             self._report(finding)

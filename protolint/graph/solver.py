@@ -4,14 +4,17 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from protolint.document import Document, load, read_source
+from protolint.document import Document, kind_of, load, read_source
 from protolint.files import find_input
 from protolint.findings import Finding
 from protolint.graph.build import build_graph
 from protolint.graph.model import Graph, State
 from protolint.graph.states import merged
+from protolint.limits import MAX_LAYERS_IN_ALL_STATES, MAX_TEST_NETS, LimitError
 from protolint.options import Options
+from protolint.schema.dialects import load_schema
 from protolint.schema.message import Message
+from protolint.schema.mistakes import BACKSLASH_HELP
 from protolint.wording import quoted
 
 TRAIN_FIELDS = ("net", "train_net", "net_param", "train_net_param")
@@ -30,6 +33,7 @@ def set_up_solver(document: Document, options: Options, flags: State | None = No
     """`flags` holds the stages and the level that the command line gives the training net."""
     solver = document.message
     setup = SolverSetup(solver)
+    sizes: list[int] = []
 
     def graph(name: str, index: int, phase: str, override: Message | None) -> Graph | None:
         value = getattr(solver, name)[index] if name.startswith("test") else getattr(solver, name)
@@ -46,6 +50,13 @@ def set_up_solver(document: Document, options: Options, flags: State | None = No
         state = merged(state, override) if override else state
         if flags and phase == "TRAIN":
             state = State(state.phase, state.stages | flags.stages, flags.level)
+        sizes.append(len(net.layer))
+        if len(sizes) > MAX_TEST_NETS + 1 or sum(sizes) > MAX_LAYERS_IN_ALL_STATES:
+            message = (
+                f"the solver has more than {MAX_TEST_NETS} test nets,"
+                f" or more than {MAX_LAYERS_IN_ALL_STATES:,} layers in all its nets"
+            )
+            raise LimitError(message, solver.where(name))
         return build_graph(home, state, options, net)
 
     if train := next((name for name in TRAIN_FIELDS if name in solver), None):
@@ -75,14 +86,22 @@ def _load_net(
     if path is None or not path.is_file():
         help = "Caffe looks from the working directory; protolint also tries the solver's folders"
         help = f"did you mean `{beside}`?" if is_beside else help
+        if "\\" in span.text and not name.isprintable():
+            name, help = span.text[1:-1], BACKSLASH_HELP
         message = f"cannot find the net file `{name}`"
         setup.findings.append(Finding(message, span, "missing-net-file", help=help))
         return None
     if path.is_relative_to(Path.cwd()):
         path = path.relative_to(Path.cwd())
     try:
-        return load(read_source(path, options), options, "net")
+        net = load(read_source(path, options), options, "net")
     except OSError as error:
         message = f"cannot read the net file `{name}`: {error.strerror}"
         setup.findings.append(Finding(message, span, "missing-net-file"))
         return None
+    if net.findings and kind_of(net.tree, load_schema(options.proto)) == "solver":
+        message = f"{quoted(name)} is a solver, not a net"
+        help = "name the file that holds the layers"
+        setup.findings.append(Finding(message, span, "missing-net-file", help=help))
+        return None
+    return net

@@ -1,10 +1,14 @@
 """Include and exclude rules: which layers a state keeps, and which states a net is written for."""
 
+from pathlib import PurePath
+
 from protolint.graph.model import State
 from protolint.layers import all_specs
+from protolint.limits import MAX_LAYERS_IN_ALL_STATES
 from protolint.schema.message import Message
 
 _MAX_STATES = 32
+_PHASE_WORDS = {"train": "TRAIN", "test": "TEST", "val": "TEST", "deploy": "TEST"}
 
 
 def meets(rule: Message, state: State) -> bool:
@@ -49,7 +53,14 @@ def candidate_states(net: Message) -> list[State]:
         for stages, level, only in settings
         if only in (None, phase)
     }
-    return list(states)[:_MAX_STATES]
+    return list(states)[: min(_MAX_STATES, MAX_LAYERS_IN_ALL_STATES // (len(net.layer) or 1))]
+
+
+def phase_named_by(path: str) -> str | None:
+    """The one phase that a file such as `train.prototxt` or `ssd_deploy.prototxt` is meant for."""
+    words = PurePath(path).stem.lower().split("_")
+    phases = {_PHASE_WORDS[word] for word in words if word in _PHASE_WORDS}
+    return phases.pop() if len(phases) == 1 else None
 
 
 def _phases(net: Message, rules: list[Message]) -> list[str]:

@@ -27,6 +27,7 @@ class Wiring:
         self.document = document
         self.missing: dict[str, Blob] = {}  # Each is reported once, at its first reader.
         self.needs_other_stage = False  # A finding would go away in another stage or level.
+        self._last_clash: Layer | None = None
 
     def connect(self, message: Message) -> Layer:
         latest = self.graph.latest
@@ -46,6 +47,10 @@ class Wiring:
             layer.tops.append(blob)
         return layer
 
+    def excuse(self, name: str) -> None:
+        """From here on, a blob of this name may be missing without another finding."""
+        self.missing.setdefault(name, Blob(name, None, [], broken=True))
+
     @cached_property
     def _producers(self) -> dict[str, list[Message]]:
         """The layers, in any state, that make each blob."""
@@ -57,8 +62,8 @@ class Wiring:
 
     def _missing_bottom(self, layer: Layer, name: str) -> Blob:
         if name not in self.missing:
-            self.missing[name] = Blob(name, None, [], broken=True)
-            if name not in self.document.doubtful_names:
+            self.excuse(name)
+            if name not in self.document.doubtful_names and not self.document.has_lost_top:
                 self.graph.findings.append(self._explain_missing(layer, name))
         return self.missing[name]
 
@@ -107,13 +112,26 @@ class Wiring:
         if len(layer.bottoms) > index and layer.bottoms[index].producer is None:
             return  # Most likely in place, with its bottom mistyped.
         self.needs_other_stage |= any(map(depends_on_stage, messages))
-        help = "give it a new name; a layer works in place only if the top equals its bottom"
+        if self._last_clash is layer:  # Its other tops clash for the same reason.
+            return
+        self._last_clash = layer
+        help = (
+            "give it a new name; a layer works in place only if the top equals its bottom"
+            " at the same position"
+        )
+        if earlier.producer is layer:
+            help = "remove the repeated `top`"
+        elif not layer.bottoms and not earlier.producer.bottoms:
+            help = (
+                f"both are in the {self.graph.state.phase} phase; remove one, or give them"
+                " `include { phase: TRAIN }` and `include { phase: TEST }`"
+            )
         self.graph.findings.append(
             Finding(
                 f"{layer.title} writes blob {quoted(earlier.name)}, which already exists",
                 layer.message.where("top", index),
                 "duplicate-top",
-                help=help + " at the same position",
+                help=help,
                 related=(Label(earlier.span, f"first written by {earlier.producer.title}"),),
             )
         )

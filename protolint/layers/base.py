@@ -202,12 +202,15 @@ class Spec:
         rank = len(bottom)
         if -rank <= axis < rank:
             return axis % rank
+        help = f"use a value from {-rank} to {rank - 1}" if rank else None
+        if rank == 1 and axis == 1:
+            help = "one value for each item looks like labels; check which blob it should read"
         raise self.error(
             "axis-out-of-range",
             f"`{field}` is {axis}, but {self.describe(0, bottom)} has {show_axes(rank)}",
             field,
             bottoms=[0],
-            help=f"use a value from {-rank} to {rank - 1}" if rank else None,
+            help=help,
         )
 
     def check_rank(self, bottoms: list[Shape], index: int, least: int, most: int | None) -> None:

@@ -77,7 +77,7 @@ def axis_name(axis: int, rank: int) -> str:
     """What people call an axis: "height", or "axis 4" where there is no custom."""
     if rank == 4:
         return ("batch size", "channels", "height", "width")[axis]
-    return f"axis {axis}"
+    return f"axis {axis}" if axis or rank > 2 else "batch size"
 
 
 def four_axes(shape: Shape) -> Shape:

@@ -172,6 +172,12 @@ class DenseImageData(LabelledImages):
         images = self.layer.dense_image_data_param
         return images.crop_height, images.crop_width
 
+    def top_shapes(self, bottoms: list[Shape]) -> list[Shape]:
+        images, *labels = super().top_shapes(bottoms)
+        factor = self.positive("label_divide_factor")
+        sizes = [size and size // factor for size in images[2:]]
+        return [images, *((*shape[:2], *sizes) for shape in labels)]
+
 
 class SegAccuracy(ImageSpec):
     """Gives pixel accuracy, mean recall and mean intersection over union, as (1, 1, 1, 3)."""

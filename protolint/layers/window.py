@@ -63,7 +63,8 @@ class Sliding(Spec):
 
     def _nothing_left(self, bottom: Shape, window: Geometry, index: int, size: int) -> LayerError:
         axis = window.axis + 1 + index
-        cause = "the pad removes all of" if self.upsamples else "the kernel is larger than"
+        kernel = "the kernel with its `dilation`" if window.dilation[index] > 1 else "the kernel"
+        cause = "the pad removes all of" if self.upsamples else f"{kernel} is larger than"
         return self.error(
             "empty-blob",
             f"{cause} {self.describe(0, bottom)}: the {axis_name(axis, len(bottom))} of "

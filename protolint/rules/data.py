@@ -6,11 +6,11 @@ from protolint.analysis import Analysis
 from protolint.files import find_input
 from protolint.findings import Finding, Label, Severity
 from protolint.graph.model import Graph, Layer
-from protolint.layers.data import Data, ImageData, ImageSource
-from protolint.layers.loss import Comparison
+from protolint.layers.data import ImageData, ImageSource
+from protolint.layers.loss import Comparison, SoftmaxWithLoss
 from protolint.lists import ImageEntry, ListError, image_entries
 from protolint.rules.base import graph_rule, once_each, rule
-from protolint.rules.fixes import set_field, set_nested, unsafe
+from protolint.rules.fixes import set_nested, unsafe
 from protolint.rules.losses import class_count
 from protolint.rules.queries import is_tested, is_trained, layers_of, train_test_pairs
 from protolint.schema.message import Message
@@ -95,7 +95,7 @@ def suspicious_transform(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
 
     The output is `(pixel - mean) * scale`. So `scale` multiplies, and the mean is in pixel units,
     not in scaled ones. `mirror` flips half of the images at random in the TEST phase too, which
-    gets a note.
+    gets a note. Label maps that have a data layer of their own are transformed like any image.
 
     ```diff
       layer { name: "in" type: "Data" top: "data" top: "label"
@@ -125,6 +125,14 @@ def suspicious_transform(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
                 written.where("mean_value"),
                 help=f"give it in pixel units: `mean_value: {means[0] / transform.scale:.0f}`",
             )
+        elif (transform.scale < 1 or _mean_text(written) != "none") and _gives_classes(layer):
+            field = next(name for name in ("mean_file", "mean_value", "scale") if name in written)
+            yield Finding(
+                f"{layer.title} applies `{field}` to {quoted(layer.tops[0].name)},"
+                " whose values are class numbers",
+                written.where(field),
+                help="transform only the images",
+            )
         if transform.mirror and is_test:
             yield Finding(
                 f"{layer.title} mirrors test images at random, so results vary from run to run",
@@ -132,6 +140,17 @@ def suspicious_transform(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
                 help="set `mirror: false` for the TEST phase",
                 severity=Severity.NOTE,
             )
+
+
+def _gives_classes(source: Layer) -> bool:
+    """Its first top is used as labels. A `scale` of 1/255 is how black and white become 0 and 1."""
+    top = source.tops[0]
+    return any(
+        isinstance(reader.spec, SoftmaxWithLoss)
+        and reader.bottoms[1] is top
+        and (class_count(reader) or 0) > 2
+        for reader in top.readers
+    )
 
 
 @graph_rule("W803", "misaligned-labels", Severity.WARNING)
@@ -240,32 +259,6 @@ def label_out_of_range(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
                     ),
                 )
                 break
-
-
-@graph_rule("W805", "wrong-backend", Severity.WARNING)
-def wrong_backend(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
-    """A Data layer's `source` is named like an LMDB, but is opened as a LevelDB.
-
-    The default `backend` is LEVELDB, and Caffe aborts when it cannot open the source as that.
-    Only the name is looked at.
-
-    ```diff
-      layer { name: "in" type: "Data" top: "data" top: "label"
-    -   data_param { source: "train_lmdb" batch_size: 64 } }
-    +   data_param { source: "train_lmdb" batch_size: 64 backend: LMDB } }
-    ```
-    """
-    for layer, spec in layers_of(graph, Data):
-        name = spec.source.rstrip("/").rpartition("/")[2].upper()
-        if "LMDB" in name and spec.backend == "LEVELDB":
-            block = layer.message.data_param
-            yield Finding(
-                f"{layer.title} opens {quoted(spec.source)} as a LevelDB"
-                f"{'' if 'backend' in block else ', the default `backend`'}",
-                block.where("backend" if "backend" in block else "source"),
-                help="set `backend: LMDB`",
-                fix=unsafe("Set `backend: LMDB`", [set_field(block, "backend", "LMDB")]),
-            )
 
 
 def _first_use_of_labels(name: str, named_in: str) -> dict[int, ImageEntry]:

@@ -158,12 +158,17 @@ def constant_result(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
             )
         elif classes == 1 and layer.type != "HingeLoss":
             result = "the loss is always 0" if spec.is_loss else "its result is always 1"
+            help = (
+                "two classes need `num_output: 2`; a single output goes with a Sigmoid"
+                " or a SigmoidCrossEntropyLoss"
+            )
+            if any(size != 1 for size in (scores.shape or ())[1:]):
+                help += "; if the classes lie along another axis, set `axis`"
             yield Finding(
                 f"{layer.title} chooses among 1 class, so {result}:"
                 f" {quoted(scores.name)} is {shape_text(scores.shape)}",
                 layer.message.where("bottom"),
-                help="two classes need `num_output: 2`; a single output goes with a Sigmoid"
-                " or a SigmoidCrossEntropyLoss",
+                help=help,
                 related=(Label(scores.span, f"1 value on axis {_class_axis(layer)}"),),
             )
         elif isinstance(spec, Accuracy) and spec.top_k in (0, classes):
@@ -254,6 +259,43 @@ def accuracy_disagrees_with_loss(graph: Graph, analysis: Analysis) -> Iterator[F
                 help=f"add `accuracy_param {{ ignore_label: {ignored} }}`",
                 fix=unsafe(f"Ignore the label {ignored}", [edit]),
                 related=(Label(loss.message.where("loss_param", "ignore_label"), "ignored here"),),
+            )
+
+
+@graph_rule("W307", "accuracy-on-other-scores", Severity.WARNING)
+def accuracy_on_other_scores(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
+    """An Accuracy reads a hidden layer instead of the class scores.
+
+    Its bottom has another number of classes than any loss on the same labels, so it stays at
+    chance however well the net learns. This is often left over from adding a new last layer.
+
+    ```diff
+      ...
+      layer { name: "fc1" type: "InnerProduct" bottom: "data" top: "fc1"
+        inner_product_param { num_output: 100 weight_filler { type: "xavier" } } }
+      layer { name: "fc2" type: "InnerProduct" bottom: "fc1" top: "fc2"
+        inner_product_param { num_output: 10 weight_filler { type: "xavier" } } }
+      layer { name: "loss" type: "SoftmaxWithLoss" bottom: "fc2" bottom: "label" top: "loss" }
+    - layer { name: "accuracy" type: "Accuracy" bottom: "fc1" bottom: "label" top: "accuracy" }
+    + layer { name: "accuracy" type: "Accuracy" bottom: "fc2" bottom: "label" top: "accuracy" }
+    ```
+    """
+    losses: dict[Blob, dict[int | None, Layer]] = {}  # By labels, then by number of classes.
+    for loss, _ in layers_of(graph, Loss):
+        if loss.type in _WANT_CLASSES:
+            losses.setdefault(loss.bottoms[1], {})[class_count(loss)] = loss
+    for layer, _ in layers_of(graph, Accuracy):
+        scores, classes = layer.bottoms[0], class_count(layer)
+        known = losses.get(layer.bottoms[1], {})
+        is_hidden = any(reader.params for reader in scores.readers)
+        if known and is_hidden and classes and not known.keys() & {classes, None}:
+            wanted, loss = next(iter(known.items()))
+            yield Finding(
+                f"{layer.title} takes the {classes} values of {quoted(scores.name)} for class"
+                f" scores, but {loss.title} trains {wanted} classes",
+                layer.message.where("bottom"),
+                help=f"read {quoted(loss.bottoms[0].name)}, as the loss does",
+                related=(Label(loss.message.where("bottom"), "the class scores"),),
             )
 
 

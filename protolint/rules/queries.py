@@ -53,6 +53,8 @@ def learns(layer: Layer) -> bool:
 
 def is_intact(graph: Graph, analysis: Analysis) -> bool:
     """No layer or connection was lost to an error, so what is absent was never written."""
+    if any(found.rule == "wrong-blob-count" for found in graph.findings):
+        return False
     return all(blob.producer for layer in graph.layers for blob in layer.bottoms) and not any(
         document.is_damaged(graph.net)
         for document in analysis.documents

@@ -275,3 +275,28 @@ def repeated_operand(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
 def _cancelled(layer: Layer, at: tuple[str, str], effect: str, help: str) -> Finding:
     span = layer.message.where(*at)
     return Finding(f"with {quoted(span.text)}, {layer.title} {effect}", span, help=help)
+
+
+@graph_rule("W509", "default-pooling-stride", Severity.NOTE)
+def default_pooling_stride(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
+    """A max pooling has no `stride`, so it hardly shrinks its input.
+
+    The default is 1, where other frameworks take the size of the kernel. Write `stride: 1` if
+    that is what you want.
+
+    ```diff
+      ...
+      layer { name: "pool" type: "Pooling" bottom: "data" top: "pool"
+    -   pooling_param { pool: MAX kernel_size: 2 } }
+    +   pooling_param { pool: MAX kernel_size: 2 stride: 2 } }
+    ```
+    """
+    for layer, _ in layers_of(graph, Pooling):
+        block, shape = layer.message.pooling_param, layer.tops[0].shape
+        is_bare = vars(block).keys() == {"pool", "kernel_size"} and block.pool == "MAX"
+        if is_bare and block.kernel_size > 1 and shape and shape[2:] != (1, 1):
+            yield Finding(
+                f"{layer.title} has no `stride`, and the default of 1 gives {shape_text(shape)}",
+                layer.message.where("pooling_param"),
+                help=f"add `stride: {block.kernel_size}` for windows that do not overlap",
+            )

@@ -21,6 +21,7 @@ def lacks(solver: Message, analysis: Analysis, *fields: str) -> bool:
         return not reported
     lines = (solver.origin.line_span(found.span.line) for found in reported)
     words = {word for line in lines for word in re.findall(r"\w+", line.text[:1000])}
+    words |= {edit.text for found in reported if found.fix for edit in found.fix.edits}
     return not any(closest(field, words) for field in fields)
 
 

@@ -126,6 +126,25 @@ describe(
 )
 
 describe(
+    "P108",
+    "merge-conflict",
+    Severity.ERROR,
+    """The file holds the markers of a merge conflict.
+
+    Nothing else is reported until they are gone.
+
+    ```diff
+    - <<<<<<< HEAD
+      name: "ours"
+    - =======
+    - name: "theirs"
+    - >>>>>>> main
+      layer { name: "in" type: "Input" top: "data" input_param { shape { dim: [1, 3, 8, 8] } } }
+    ```
+    """,
+)
+
+describe(
     "P201",
     "curly-quotes",
     Severity.ERROR,

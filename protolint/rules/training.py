@@ -109,11 +109,13 @@ def nothing_learns(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     )
     if not any(map(learns, weighted)):
         last = weighted[-1]
+        span = last.message.where("param", "lr_mult")
+        field = "blobs_lr" if span.text.startswith("blobs_lr") else "lr_mult"
         yield Finding(
-            f"every layer is frozen with `lr_mult: 0`, up to the last, {last.title},"
+            f"every layer is frozen with `{field}: 0`, up to the last, {last.title},"
             " so training changes nothing",
-            last.message.where("param", "lr_mult"),
-            help="give the layers that should learn an `lr_mult` above 0",
+            span,
+            help=f"set `{field}` above 0 in the layers that should learn",
             severity=when_training(analysis),
         )
     elif cut:
@@ -245,6 +247,8 @@ def impossible_gradient(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
         help = "add `propagate_down`, once for each bottom, with `false` for this one"
         if layer.spec.is_loss and not layer.bottoms[0].needs_gradient:
             help = "swap the bottoms: the predictions come first, and the labels second"
+        elif any(layer.message.loss_weight) and not layer.spec.is_loss:
+            help = "remove its `loss_weight`"
         yield Finding(
             f"{layer.title} cannot backpropagate to {quoted(blob.name)}, which needs a gradient",
             layer.message.where("bottom", index),

@@ -91,6 +91,9 @@ class Binder:
         if not field.repeated:
             self.findings.append(mistakes.list_for_single(node, self.source))
             return
+        if field.message and (first := next(iter(node.items), None)) and isinstance(first, Scalar):
+            self._read(first, field)  # `shape: [1, 3, 8, 8]` is one slip.
+            return
         if field.message is None and ":" not in self.source.text[node.start : node.value_start]:
             self.findings.append(mistakes.list_without_colon(node, self.source))
         values = [value for item in node.items if (value := self._read(item, field)) is not None]

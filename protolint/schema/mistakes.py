@@ -7,13 +7,14 @@ from contextlib import suppress
 
 from protolint.findings import Edit, Finding, Fix
 from protolint.schema.dialects import FORKS
-from protolint.schema.legacy_names import V1_PARAM_FIELDS, V1_TYPES
+from protolint.schema.legacy_names import SOLVER_TYPES, V1_PARAM_FIELDS, V1_TYPES
 from protolint.schema.model import FieldType, MessageType, Schema
 from protolint.schema.scalars import BadEscapeError, integer_range, read_scalar
 from protolint.source import Source, Span
 from protolint.syntax.tree import Block, Field, Scalar, ValueList
 from protolint.wording import closest, listed, quoted, squashed
 
+BACKSLASH_HELP = "a backslash starts an escape; in a path, use `/` or double each backslash"
 _OWN_SCHEMA = "if your Caffe defines it, pass its schema with `--proto FILE`"
 _PLACES = {
     "NetParameter": "a net",
@@ -28,7 +29,14 @@ _FIELD_ALIASES = {
     "padding": "pad",
     "groups": "group",
     "filters": "num_output",
+    "out_channels": "num_output",
+    "units": "num_output",
+    "pool_size": "kernel_size",
     "bias": "bias_term",
+    "input": "bottom",
+    "output": "top",
+    "optimizer": "type",
+    "epochs": "max_iter",
     "learning_rate": "base_lr",
     "lr": "base_lr",
     "blobs_lr": "lr_mult",
@@ -44,6 +52,18 @@ _TYPE_ALIASES = {squashed(old): new for old, new in V1_TYPES.items() if new} | {
     "batchnormalization": "BatchNorm",
     "concatenate": "Concat",
     "elementwise": "Eltwise",
+}
+# Other frameworks' names. Some forks have layers of these names, so they are not surely slips.
+_COUNTERPARTS = {
+    "dense": "InnerProduct",
+    "linear": "InnerProduct",
+    "conv2d": "Convolution",
+    "maxpool": "Pooling",
+    "avgpool": "Pooling with `pool: AVE`",
+    "add": "Eltwise",
+    "leakyrelu": "ReLU with a `negative_slope`",
+    "crossentropyloss": "SoftmaxWithLoss",
+    "mseloss": "EuclideanLoss",
 }
 
 
@@ -65,6 +85,8 @@ def unknown_field(
     fix = None
     advice = _where_it_belongs(node.name, block, descriptor, schema)
     alias = _FIELD_ALIASES.get(node.name, "")
+    if node.name.endswith("_param") and (own := _own_block(block, descriptor)):
+        alias = alias if block.first(own) else own
     if advice is None:
         guess = alias if alias in descriptor.fields else closest(node.name, descriptor.fields)
         if guess:
@@ -88,11 +110,12 @@ def _where_it_belongs(name: str, block: Block, home: MessageType, schema: Schema
         if field.message and name in field.message.fields and not field.fork
     ]
     if inner:
-        kind = block.first("type")
-        own = squashed(kind.text.strip("\"'")) + "param" if isinstance(kind, Scalar) else ""
-        inner = [candidate for candidate in inner if squashed(candidate) == own] or inner
+        own = _own_block(block, home)
+        inner = [own] if own in inner else inner
         written = [candidate for candidate in inner if block.first(candidate)]
         return "it belongs inside " + listed((f"`{n} {{ }}`" for n in (written or inner)[:3]), "or")
+    if home.name == "SolverParameter" and name in schema.messages["DataParameter"].fields:
+        return "it belongs in the net's data layer"
     if home.name not in _PLACES and name in layer.fields:
         return f"it belongs in the layer itself, outside `{block.name}`"
     if name in ("lr_mult", "decay_mult") and home.name == "V1LayerParameter":
@@ -100,6 +123,13 @@ def _where_it_belongs(name: str, block: Block, home: MessageType, schema: Schema
     if name in ("lr_mult", "decay_mult"):
         return "it belongs inside the layer's `param { }`"
     return None
+
+
+def _own_block(layer: Block, descriptor: MessageType) -> str:
+    """The name of the block that is called after a layer's type, if there is one."""
+    kind = layer.first("type")
+    own = squashed(kind.text.strip("\"'")) + "param" if isinstance(kind, Scalar) else ""
+    return next((name for name in descriptor.fields if squashed(name) == own), "")
 
 
 def block_for_scalar(node: Block, field: FieldType, source: Source) -> Finding:
@@ -135,9 +165,8 @@ def bad_value(
     span = Span(source, node.value_start, node.end)
     if isinstance(error, BadEscapeError):
         fix = Fix.replace(span, re.sub(r"\\+", "/", node.text), "Use forward slashes", safe=False)
-        help = "in a path, use `/` or double each backslash"
         message = f"`{error.args[0]}` in `{node.name}` is not an escape that Caffe knows"
-        return Finding(message, span, "invalid-escape", help=help, fix=fix)
+        return Finding(message, span, "invalid-escape", help=BACKSLASH_HELP, fix=fix)
     message = f"`{node.name}` takes {_kind(field)}, not {quoted(node.text)}"
     if meant := _what_was_meant(node, field):
         fix = Fix.replace(span, meant, f"Change to `{meant}`", safe=True)
@@ -146,6 +175,11 @@ def bad_value(
         return Finding(message, span, "wrong-type", help=_value_advice(node.text, field, error))
     word = node.text.strip("\"'")
     if field.enum.name.endswith("LayerType") and word.isidentifier():
+        if not word.isupper():  # Old forks added types too, but in capitals.
+            message = f"an old-style `layers` block has no type {quoted(word)}"
+            help = "newer types need `layer` blocks; `protolint upgrade` converts the rest"
+            if closest(word, field.enum.values, 0.9) is None:
+                return Finding(message, span, "unknown-layer-type", help=help)
         return unknown_layer_type(word, span, field.enum.values, dialect, quote="")
     if guess := closest(word, field.enum.values, 0.55):
         fix = Fix.replace(span, guess, f"Change to `{guess}`", safe=False)
@@ -168,9 +202,12 @@ def unknown_layer_type(
         return Finding(
             message, span, "unknown-layer-type", help=f"did you mean `{guess}`?", fix=fix
         )
+    counterpart = _COUNTERPARTS.get(squashed(name))
+    hint = f"Caffe calls it {counterpart}" if counterpart else None
     if dialect == "bvlc":
-        return Finding(message, span, "unknown-layer-type", help="BVLC Caffe has no such layer")
-    help = (
+        help = hint or "BVLC Caffe has no such layer"
+        return Finding(message, span, "unknown-layer-type", help=help)
+    help = hint or (
         "if your Caffe has it, declare its tops to check past it: `# protolint: shape TOP=N,C,H,W`"
     )
     return Finding(
@@ -191,7 +228,7 @@ def _mistyped(name: str, known: Iterable[str]) -> str | None:
         return guess
     if real in typed:
         return guess if typed in (real + "s", real + "layer", real + real[-1]) else None
-    if len(real) <= 5:
+    if len(real) <= 5 or len(typed) > len(real) + 2:
         return None
     return closest(name, [guess], 0.9 if len(real) > 12 else 0.82)
 
@@ -202,7 +239,7 @@ def _what_was_meant(node: Scalar, field: FieldType) -> str | None:
     bare = text[1:-1].strip() if text[0] in "\"'" else text
     if field.kind in ("string", "bytes"):
         if node.name == "type":
-            text = V1_TYPES.get(text) or text
+            text = V1_TYPES.get(text) or SOLVER_TYPES.get(text) or text
         candidate = f'"{text}"' if re.fullmatch(r"[\w./-]+", text) else ""
     elif field.enum:
         spellings = {squashed(name): name for name in field.enum.values}
@@ -247,6 +284,8 @@ def _value_advice(text: str, field: FieldType, error: Exception) -> str | None:
     if isinstance(error, OverflowError) and field.kind != "bool":
         allowed = integer_range(field.kind)
         return f"it must be from {allowed.start:,} to {allowed.stop - 1:,}"
+    if text.startswith("(") and text[1:].isdigit() and field.repeated:
+        return "a list is written in square brackets: `[3, 5]`"
     if re.match(r"-?0\d", text):
         return "a leading zero makes a number octal; remove it"
     if re.fullmatch(r"-?[\d.()]+[-+*/^x].*", text):

@@ -35,6 +35,10 @@ def _one_field_each(token: Token) -> list[Token]:
     return [Token(token.type, [field], field.start, field.end) for field in token.value]
 
 
+def _starts_layer(token: Token) -> bool:
+    return token.type == "PLAIN_FIELDS" and token.value[0].name == "name"
+
+
 class _Mender:
     def __init__(self, source: Source, findings: list[Finding]) -> None:
         self.source = source
@@ -43,13 +47,18 @@ class _Mender:
         self.open: list[Token] = []
         self.indented: set[Token] = set()  # Open blocks whose content is indented past them.
         self.indents: dict[int, str] = {}
+        self.in_closed_run: set[Token] = set()
 
     def mend(self, tokens: list[Token]) -> None:
         unclosed = sum((token.type in _OPENERS) - (token.type == "CLOSE") for token in tokens)
+        self.in_closed_run = self._closed_by_indentation(tokens) if unclosed < 0 else set()
         for token, following in zip(tokens, [*tokens[1:], None], strict=False):
             while unclosed > 0 and self._is_outside_block(token):
                 self._close_block()
                 unclosed -= 1
+            if unclosed < 0 and self._lacks_heading(token):
+                self._open_nameless_block(token)
+                unclosed += 1
             if token.type == "CLOSE":
                 if not self.open or (unclosed < 0 and self._closes_too_early(token, following)):
                     self._drop(token)
@@ -64,6 +73,20 @@ class _Mender:
                 unclosed += 1
         while self.open:
             self._close_block()
+
+    def _closed_by_indentation(self, tokens: list[Token]) -> set[Token]:
+        """Each token that is indented past the one before, up to a `}` that is back in line."""
+        found = set()
+        starts: list[tuple[Token, int]] = []
+        for before, token in pairwise(tokens):
+            width, earlier = len(self._indent(token)), len(self._indent(before))
+            while starts and width <= starts[-1][1]:
+                first, margin = starts.pop()
+                if token.type == "CLOSE" and width == margin:
+                    found.add(first)
+            if width > earlier:
+                starts.append((token, earlier))
+        return found
 
     def _indent(self, token: Token) -> str:
         line = self.source.position(token.start)[0]
@@ -91,11 +114,28 @@ class _Mender:
         return self.open[-1] in self.indented or (depth == 0 and len(self.open) > 1)
 
     def _closes_too_early(self, token: Token, following: Token | None) -> bool:
-        if len(self.open) > 1 or following is None:
+        if following is None:
             return False
-        if (self._depth_past_block(token) or 0) > 0:
+        depth, next_depth = self._depth_past_block(token), self._depth_past_block(following)
+        if len(self.open) > 1:
+            if depth == 0 or next_depth is None:
+                return False
+            return next_depth >= 0 if following.type == "CLOSE" else next_depth > 0
+        if (depth or 0) > 0:
             return True
-        return following.type != "CLOSE" and self._depth_past_block(following) != 0
+        return following.type != "CLOSE" and next_depth != 0 and not _starts_layer(following)
+
+    def _lacks_heading(self, token: Token) -> bool:
+        """Whether a field is indented as the first of a block, with no block opened for it."""
+        if token.type not in ("PLAIN_FIELDS", "BLOCK_START") or not self.mended:
+            return False
+        last = self.mended[-1]
+        if last.type not in ("PLAIN_FIELDS", "CLOSE"):
+            return False
+        if self.open and self._indent(last) == self._indent(self.open[-1]):
+            return False  # It may go on from a line that holds the opening bracket.
+        indent, before = self._indent(token), self._indent(last)
+        return indent != before and indent.startswith(before) and token in self.in_closed_run
 
     def _lacks_opener(self, token: Token, following: Token | None) -> bool:
         heading = token.type == "NAME" and (
@@ -131,6 +171,15 @@ class _Mender:
     def _open_block(self, name: Token) -> None:
         self._report("a `{` is missing", name, Edit(name.end, name.end, " {"), "add `{` here")
         self.open.append(Token("OPEN", "", name.end, name.end))
+        self.mended.append(self.open[-1])
+
+    def _open_nameless_block(self, first: Token) -> None:
+        message = "these fields end in a `}`, but the line that opens their block is missing"
+        help = "add the block's name and its `{` above this line, or remove that `}`"
+        span = Span(self.source, first.start, first.end)
+        self.findings.append(Finding(message, span, "unbalanced-brackets", help=help))
+        start = self.mended[-1].end  # On the line before, whose indentation it should have.
+        self.open.append(Token("BLOCK_START", "", start, start))
         self.mended.append(self.open[-1])
 
     def _drop(self, closer: Token) -> None:

@@ -2,9 +2,10 @@
 
 import re
 from functools import cache
+from itertools import count
 
 from protolint.findings import Edit, Finding, Fix
-from protolint.limits import MAX_NESTING, LimitError
+from protolint.limits import MAX_NESTING, MAX_TOKENS, LimitError
 from protolint.source import Source, Span
 from protolint.syntax.glued import value_length
 from protolint.syntax.grammar import Token, terminal
@@ -56,6 +57,7 @@ class Lexer:
         self.balanced = True  # Every closing bracket has an opening one of its kind, and back.
         self._text = to_ascii(source, findings)
         self._awaited: list[str] = []
+        self._numbers = count()
         position: int | None = 0
         while position is not None:
             position = self._read_from(position)
@@ -65,9 +67,13 @@ class Lexer:
         """Read to the end, or return the place inside a match at which to go on."""
         text, add, awaited = self._text, self.tokens.append, self._awaited
         run: list[Scalar] | None = None
-        for match in _token_pattern().finditer(text, position):
+        matches = _token_pattern().finditer(text, position)
+        for match, number in zip(matches, self._numbers, strict=False):
             kind = match.lastgroup or ""
             start, end = match.span(kind)
+            if number > MAX_TOKENS:
+                message = f"the file has more than {MAX_TOKENS:,} fields, values and brackets"
+                raise LimitError(message, Span(self.source, start, end))
             if kind == "plain":
                 field = Scalar(match[1], text[start:end], match.start(1), start, end)
                 if run is None:

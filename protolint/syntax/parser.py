@@ -28,6 +28,8 @@ def parse(source: Source) -> Tree:
             raise LimitError(message, Span(source, 0, 0))
         if refusal := _not_prototxt(source):
             return Tree(source, root, [], [refusal])
+        if conflict := _merge_conflict(source):
+            return Tree(source, root, [], [conflict])
         lexer = Lexer(source, findings)
         root.fields = _read_fields(lexer)
     except LimitError as error:
@@ -55,11 +57,15 @@ def _read_fields(lexer: Lexer) -> list[Field]:
     return RecoveringParser(lexer.source, lexer.findings).parse(tokens)
 
 
+def is_web_page(text: str) -> bool:
+    return bool(re.match(r"\s*<(?:!doctype html|html)", text, re.IGNORECASE))
+
+
 def _not_prototxt(source: Source) -> Finding | None:
     text = source.text
-    if re.match(r"\s*<(?:!doctype html|html)", text, re.IGNORECASE):
+    if is_web_page(text):
         help = "download the raw file instead of the page that shows it"
-        return Finding("the file is a web page", Span(source, 0, 0), "not-text", help=help)
+        return Finding("the file is an HTML page", Span(source, 0, 0), "not-text", help=help)
     if "\0" not in text:
         return None
     if text.startswith(("\udcff\udcfe", "\udcfe\udcff")) or text.count("\0") * 3 > len(text):
@@ -68,6 +74,15 @@ def _not_prototxt(source: Source) -> Finding | None:
     start = text.index("\0")
     message = "the file holds a NUL byte, so it is binary or damaged"
     return Finding(message, Span(source, start, start + 1), "not-text")
+
+
+def _merge_conflict(source: Source) -> Finding | None:
+    marker = "<<<<<<<" in source.text and re.search("^<{7}", source.text, re.MULTILINE)
+    if not marker:
+        return None
+    help = "keep one side of each conflict, and remove the marker lines"
+    span = Span(source, *marker.span())
+    return Finding("the file has an unresolved merge conflict", span, "merge-conflict", help=help)
 
 
 def _without_echoes(findings: list[Finding], source: Source) -> list[Finding]:

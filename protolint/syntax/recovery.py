@@ -6,12 +6,14 @@ from typing import Any
 from lark import UnexpectedToken
 
 from protolint.findings import Edit, Finding, Fix
+from protolint.limits import MAX_FINDINGS, LimitError
 from protolint.source import Source, Span
 from protolint.syntax.grammar import Token, lark_parser
-from protolint.syntax.tree import Field
+from protolint.syntax.tree import Field, Scalar
 from protolint.wording import quoted
 
 _VALUES = ("STRING", "NUMBER", "NAME", "WORD", "MINUS")
+_COMMENT_MARKS = ("%", "!", "--", '"""', "'''")
 _STRUCTURE = ("PLAIN_FIELDS", "BLOCK_START", "OPEN", "CLOSE", "$END")
 
 
@@ -27,6 +29,8 @@ class RecoveringParser:
         self.skipped_line = 0  # Whatever else is odd on this line goes unreported.
         self.after_name = False  # Whether the token last refused came after a field's name.
         self.fields: list[Field] = []
+        self.before_previous = self.previous
+        self.refusals = 0
 
     def parse(self, tokens: list[Token]) -> list[Field]:
         end = len(self.source.text)
@@ -44,7 +48,7 @@ class RecoveringParser:
         except UnexpectedToken as error:
             self.after_name = "_COLON" in error.expected
             return False
-        self.previous = token
+        self.before_previous, self.previous = self.previous, token
         if token.type in ("BLOCK_START", "OPEN", "LIST_OPEN"):
             self.in_list.append(token.type == "LIST_OPEN")
         elif token.type in ("CLOSE", "LIST_CLOSE"):
@@ -60,21 +64,50 @@ class RecoveringParser:
     def _recover(self, token: Token) -> bool:
         """Report the token that was refused. True to try it again, False to skip it."""
         previous = self.previous
+        self.refusals += 1
+        if self.refusals > 2 * MAX_FINDINGS:
+            message = f"more than {2 * MAX_FINDINGS:,} words of the file are out of place"
+            raise LimitError(message, self._span(token))
         if self.after_name:
             return self._recover_after_name(token)
         if previous.type in ("_COLON", "MINUS"):
             if token.type in ("EQUALS", "_COLON"):
                 return self._skip(token)
-            self._report("a value is missing", previous, f"write one after `{previous.value}`")
+            name = self.before_previous
+            owner = f" for {quoted(name.value)}" if name.type == "NAME" else ""
+            help = f"write one after `{previous.value}`"
+            self._report(f"a value is missing{owner}", previous, help)
             self._insert("MISSING")
             return True
         if self.in_list[-1]:
             return self._recover_in_list(token)
         if token.type == "OPEN":
-            self._report("this block has no field name", token, "write its name before the bracket")
+            help = "write its name before the bracket"
+            if self.source.text.startswith("<!--", token.start):
+                help = "only `#` starts a comment"
+            elif len(self.in_list) == 1:
+                help += ", such as `layer`"
+            self._report("this block has no field name", token, help)
             self._feed(Token("NAME", "", token.start, token.start))
             return True
+        run = self.before_previous if previous.type == "_COMMA" else previous
+        is_value = re.match(r"""-?[\d.]|["'][^"']""", self.source.text[token.start : token.end + 1])
+        if run.type == "PLAIN_FIELDS" and is_value:
+            return self._skip_second_value(run.value[-1], token)
         return self._skip(token)
+
+    def _skip_second_value(self, field: Scalar, token: Token) -> bool:
+        """`0,01`, `10,000` or `1, 3, 8, 8`. The first part is no value to reason from."""
+        if self._line(token) != self.source.position(field.end)[0] or not field.text:
+            return self._skip(token)
+        written = self.source.text[field.value_start : token.end]
+        help = f"for several values, repeat the field or write a list: `{field.name}: [a, b]`"
+        if re.fullmatch(r"-?\d+,\d[\w-]*", written):
+            help = f"a number has no `,`: use `.` for decimals, and nothing for thousands; {help}"
+        message = f"{quoted(field.name)} is followed by more than one value: {quoted(written)}"
+        self._report(message, token, help)
+        field.text = ""
+        return False
 
     def _recover_after_name(self, token: Token) -> bool:
         name = self.previous
@@ -95,6 +128,8 @@ class RecoveringParser:
             self._insert("_COLON")
         else:
             help = "a field is `name: value` or `name { ... }`, and a comment starts with `#`"
+            if self.source.text.startswith("(", token.start):
+                help = "a block is written in `{ }`, not in `( )`"
             self._report(f"{quoted(name.value)} is not followed by `:` or `{{`", name, help)
             self._insert("_COLON", "MISSING")
         return token.type in _STRUCTURE or self._line(token) != self.skipped_line
@@ -119,7 +154,9 @@ class RecoveringParser:
 
     def _skip(self, token: Token) -> bool:
         text = self._span(token).text
-        self._report(f"unexpected {quoted(text)}", token, _advice(text))
+        is_comment = self.source.text.startswith(_COMMENT_MARKS, token.start)
+        help = "only `#` starts a comment" if is_comment else _advice(text)
+        self._report(f"unexpected {quoted(text)}", token, help)
         return False
 
     def _report(self, message: str, token: Token, help: str | None) -> None:
@@ -144,6 +181,4 @@ def _advice(text: str) -> str | None:
         return "one `,` or `;` may follow a field; several values go in a list: `[1, 2]`"
     if re.fullmatch(r"[\d.eE()]*[-+*/^][-+*/^\d.eE()]*", text):
         return "values are not evaluated; write the number itself"
-    if text.startswith(("%", "!", "--")):
-        return "only `#` starts a comment"
     return None

@@ -84,6 +84,23 @@ def test_a_doubled_closing_brace_is_dropped(line):
     assert outline(parsed(text).root) == outline(parsed(NET).root)
 
 
+@pytest.mark.parametrize("line", [4, 6, 14])
+def test_a_closing_brace_in_the_middle_of_a_block_is_dropped(line):
+    lines = NET.splitlines()
+    lines[line - 1] += " }"
+    text = "\n".join(lines)
+    assert problems(text) == [("unbalanced-brackets", line)]
+    assert outline(parsed(text).root) == outline(parsed(NET).root)
+
+
+@pytest.mark.parametrize("line", [3, 5, 11, 13])
+def test_a_lost_heading_is_blamed_on_the_fields_under_it(line):
+    lines = NET.splitlines()
+    del lines[line - 1]
+    (finding,) = parsed("\n".join(lines)).findings
+    assert (finding.span.line, "opens their block" in finding.message) == (line, True)
+
+
 @pytest.mark.parametrize(
     ("damaged", "rule"),
     [
