@@ -40,6 +40,8 @@ def run(args: argparse.Namespace) -> int:
             deployment, shapes, path, open_batch=not args.batch, checked=not args.no_check
         )
     print("\n".join(map(printable, _report(done, path))))
+    if not args.size and deployment.follows_size():
+        note("the net takes images of other sizes too; with `--size any`, so does the model")
     for message in _left_to_the_caller(deployment):
         note(message)
     return 0

@@ -20,7 +20,7 @@ from protolint.wording import counted, quoted
 from ..arrays import Array
 from ..blob_files import read_mean
 from ..deploy.deployment import Deployment
-from ..deploy.preprocessing import Preprocessing, stated_preprocessing
+from ..deploy.preprocessing import Preprocessing, size_text, stated_preprocessing
 from ..predict.items import Item, input_files, read_items, read_numbers
 from ..predict.predictor import Predictor
 from ..predict.results import Reader, Result, read_labels
@@ -105,6 +105,9 @@ def run(args: argparse.Namespace) -> int:
         if pictures and not predictor.detections:
             raise UsageError("--draw needs a net with a DetectionOutput layer")
         steps = _preprocessing(args, deployment, predictor.input)
+    has_images = any(path.suffix != ".npy" for path in files)
+    if has_images and steps.size and not args.size and deployment.follows_size():
+        note(f"images are resized to {size_text(steps.size)}; `--size any` keeps their own size")
     reader = Reader(
         labels, args.top, args.threshold, predictor.detections, predictor.classes, deployment.logits
     )
@@ -115,7 +118,7 @@ def run(args: argparse.Namespace) -> int:
         results = {name: reader.read(name, arrays[name]) for name in deployment.outputs}
         _check_labels(args.labels, labels, results)
         if args.format == "json":
-            entries.append(as_json(item, results))
+            entries.append(json.dumps(as_json(item, results)))
         else:
             print(as_table(item, results, args.threshold, style))
         for name, parts in blobs.items():
@@ -124,7 +127,7 @@ def run(args: argparse.Namespace) -> int:
             found = [reader.read(name, arrays[name]).found for name in predictor.detections]
             draw_boxes(item.path, [box for boxes in found for box in boxes], pictures[item.path])
     if args.format == "json":
-        print(json.dumps(entries, indent=2))
+        print("[\n" + ",\n".join(entries) + "\n]")  # A line for each item.
     for name, path in saved.items():
         for target, array in save_blob(path, blobs[name], detections=name in predictor.detections):
             note(f"saved {quoted(name)} {array.shape} as {target}")
@@ -137,12 +140,12 @@ def _preprocessing(args: argparse.Namespace, deployment: Deployment, name: str) 
     source = deployment.sources[name]
     steps = stated_preprocessing(source, deployment.inputs[name], mean=args.mean is None)
     steps = replace(steps, rgb=args.rgb)
+    if args.mean is not None:
+        steps = steps.with_mean(_mean(args.mean))
     if args.size == ANY_SIZE:
         steps = replace(steps, size=None, crop=None)
     elif args.size:
         steps = replace(steps, size=args.size)
-    if args.mean is not None:
-        steps = replace(steps, mean=_mean(args.mean))
     if args.scale is not None:
         steps = replace(steps, scale=args.scale)
     if source.type != "Input" and str(steps):

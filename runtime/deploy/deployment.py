@@ -27,6 +27,8 @@ from ..weights import load_weights, some_names
 from .crops import aligning_offsets
 from .pruning import ancestors, data_layers, edited, is_scoring, named_blob, predictions, with_data
 
+_GROWTH = 64  # A multiple of the usual strides.
+
 
 @dataclass(frozen=True)
 class Choices:
@@ -57,6 +59,8 @@ class Deployment:
         if not outputs:
             raise ProtolintError(f"{path} has no layer that gives an output in the TEST phase")
         needed = ancestors(whole, [*outputs, *(named_blob(whole, name) for name in choices.keep)])
+        if any(blob.producer is None for blob in needed):
+            require_runnable(whole)  # Only the whole net can tell where such a blob went.
         sources = data_layers(whole)
         if not choices.outputs and not any(map(is_scoring, whole.layers)):
             needed.update(top for layer in sources if layer.type == "Input" for top in layer.tops)
@@ -107,6 +111,19 @@ class Deployment:
             return f"{layer.title} {problem}"
         return None
 
+    def follows_size(self) -> bool:
+        """Whether it takes larger images than it states, and gives larger outputs for them."""
+        stated = {name: shape for name, shape in self.inputs.items() if shape}
+        larger = {
+            name: (*shape[:2], *(side and side + _GROWTH for side in shape[2:]))
+            for name, shape in stated.items()
+            if len(shape) == 4
+        }
+        if self.given or self.objection(stated | larger):
+            return False
+        before, after = self.graph(stated).blobs, self.graph(stated | larger).blobs
+        return any(before[name] != after[name] for name in self.outputs)
+
     def load(self, shapes: Inputs, **net_options: Any) -> Net:
         """A net for forward passes, every parameter of which has been given its values."""
         graph = self.graph(shapes)
@@ -140,7 +157,11 @@ class Deployment:
     def _input_shape(self, name: str, source: Layer) -> Shape | None:
         index, blob = next((i, top) for i, top in enumerate(source.tops) if top.name == name)
         shape = blob.shape
-        if name not in self.given and (shape is None or None in shape):
+        if name in self.given:
+            return shape
+        if shape and shape[2:] == (1, 1) and any(map(_has_window, blob.readers)):
+            return (*shape[:2], None, None)  # As in OpenPose's nets, 1x1 only holds a place.
+        if shape is None or None in shape:
             shape = probed[index] if (probed := probe_shapes(source)) else shape
         channels = self._channels_read(blob)
         if channels and (shape is None or (len(shape) == 4 and shape[1] is None)):
@@ -159,6 +180,11 @@ class Deployment:
             elif reader.type in ("BatchNorm", "Power", "Scale") and reader.tops:
                 return self._channels_read(reader.tops[0])
         return None
+
+
+def _has_window(layer: Layer) -> bool:
+    spec = layer.spec
+    return isinstance(spec, Convolution) and not spec.upsamples and max(spec.kernel, default=1) > 1
 
 
 def _feeds_softmax_loss(blob: Blob) -> bool:

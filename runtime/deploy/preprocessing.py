@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from protolint.errors import ProtolintError
 from protolint.graph.model import Layer
 from protolint.layers.base import Shape
 from protolint.layers.data import ImageSource
@@ -25,6 +26,12 @@ class Preprocessing:
     mean: Array | None = None  # (channels or 1, height or 1, width or 1)
     scale: float = 1.0
     crop: Size | None = None
+
+    def with_mean(self, mean: Array | None) -> "Preprocessing":
+        """A mean image tells the size of the images, unless the input has settled that."""
+        if mean is None or mean.shape[1:] == (1, 1) or (self.size and not self.crop):
+            return replace(self, mean=mean)
+        return replace(self, mean=mean, size=_size_of(mean.shape))
 
     def fit_image(self, image: Image) -> Image:
         """The steps that only an image file needs."""
@@ -84,12 +91,18 @@ def stated_preprocessing(source: Layer, shape: Shape | None, *, mean: bool) -> P
     transform = source.message.transform_param
     if "resize_param" in transform and transform.resize_param.resize_mode != "WARP":
         raise unsupported(transform.resize_param, "resize_mode", "a `resize_mode` other than WARP")
-    steps = Preprocessing(size, False, load_mean(spec) if mean else None, spec.transform.scale)
-    if crop := spec.transform.crop_size:
+    steps = Preprocessing(size, scale=spec.transform.scale)
+    if (crop := spec.transform.crop_size) and source.type != "WindowData":  # It warps instead.
         steps = replace(steps, size=_uncropped_size(source, spec), crop=(crop, crop))
-    if steps.mean is not None and spec.transform.mean_file:
-        return replace(steps, size=_size_of(steps.mean.shape))
-    return steps
+    return steps.with_mean(_stated_mean(spec)) if mean else steps
+
+
+def _stated_mean(spec: ImageSource) -> Array | None:
+    try:
+        return load_mean(spec)
+    except ProtolintError as error:
+        error.args = (f"{error}\nhelp: give the file, or the channels' means, with --mean",)
+        raise
 
 
 def _uncropped_size(source: Layer, spec: ImageSource) -> Size | None:

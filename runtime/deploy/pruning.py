@@ -19,12 +19,13 @@ def edited(message: Message, *without: str, **fields: object) -> Message:
 
 
 def with_data(net: Message, state: State) -> Message:
-    """A net that has data only for training lends its first data layer to `state`."""
+    """A net whose data is all for other states lends `state` a data layer, for tests if it can."""
     sources = [layer for layer in net.layer if not layer.bottom and layer.type not in _CONSTANTS]
     if not sources or any(is_included(layer, state) for layer in sources):
         return net
-    lent = edited(sources[0], "include", "exclude")
-    return edited(net, layer=[lent if layer is sources[0] else layer for layer in net.layer])
+    chosen = min(sources, key=lambda x: any(rule.phase == "TRAIN" for rule in x.include))
+    lent = edited(chosen, "include", "exclude")
+    return edited(net, layer=[lent if layer is chosen else layer for layer in net.layer])
 
 
 def data_layers(graph: Graph) -> list[Layer]:

@@ -103,6 +103,7 @@ def _session(
     options = runtime.SessionOptions()
     options.log_severity_level = 4  # A failure is an exception too.
     options.add_session_config_entry("session.load_model_format", "ONNX")
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # We run next.
     session = _guarded(
         lambda: runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
     )

@@ -1,7 +1,7 @@
 """An export from start to end. Nothing reaches its place until it has been checked."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -50,9 +50,8 @@ def export(
     dims = _dims(deployment, model, sizes)
 
     path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".protolint-", dir=path.parent) as folder:
-        files = write_model(model, dims, Path(folder, path.name))
+    with _staging(path) as folder:
+        files = write_model(model, dims, folder / path.name)
         agreement = None
         if checked:
             agreement = check(files[-1], model, net, sizes.trials, lambda: deployment.load(first))
@@ -61,6 +60,18 @@ def export(
                 file.replace(temporary)
     inputs, outputs = ({model.name(b): dims[b] for b in x} for x in (model.inputs, model.outputs))
     return Exported([path.with_name(file.name) for file in files], inputs, outputs, agreement)
+
+
+@contextmanager
+def _staging(path: Path) -> Iterator[Path]:
+    """A folder on the same disk, in which a model finds its weights under their final name."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".protolint-", dir=path.parent) as folder:
+            yield Path(folder)
+    except OSError as error:
+        error.filename = str(path)
+        raise
 
 
 def _translate(

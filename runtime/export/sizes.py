@@ -38,10 +38,10 @@ def asked_sizes(deployment: Deployment, wanted: Mapping[str, Shape]) -> Sizes:
     if not any(None in shape for shape in wanted.values()) or deployment.objection(first):
         return Sizes(declared, [first])
     # An odd size shows the most, but many nets take only multiples of their stride.
-    for growth in (13, 32, 64, 0):
+    for growth in (13, 32, 64):
         second = {
             name: tuple(
-                size or old + (growth if axis and growth else old)
+                size or old + (growth if axis else 1)
                 for axis, (size, old) in enumerate(zip(shape, first[name], strict=True))
             )
             for name, shape in wanted.items()
@@ -82,17 +82,18 @@ def wanted_shapes(
     """The inputs' shapes with the user's batch, and the user's size on each that is an image."""
     shapes = {}
     for name, shape in deployment.inputs.items():
-        asked = name in deployment.given
-        if size and shape and len(shape) == 4 and not asked and shape[2:] != (1, 1):
-            shape, asked = (*shape[:2], *size), shape[1] is not None
-        if shape is None or (None in shape and not asked):
+        is_given = name in deployment.given
+        may_be_open = is_given or deployment.sources[name].type == "Input"
+        if size and shape and len(shape) == 4 and not is_given and shape[2:] != (1, 1):
+            shape, may_be_open = (*shape[:2], *size), shape[1] is not None
+        if shape is None or (None in shape and not may_be_open):
             raise UsageError(
                 f"the net does not say what shape {quoted(name)} has, and its data cannot be "
                 f"read; give it with `--input {name}=N,C,H,W`"
             )
         shapes[name] = (batch, *shape[1:]) if batch and shape else shape
     if size and all(shape[2:] != size for shape in shapes.values()):
-        raise UsageError("--size needs an input of four axes; use `--input BLOB=SHAPE`")
+        raise UsageError("--size found no image input to resize; use `--input BLOB=SHAPE`")
     return shapes
 
 

@@ -17,7 +17,7 @@ from protolint.layers.segmentation import SegNetBN
 from protolint.layers.ssd import Permute
 from protolint.wording import quoted
 
-from ..arrays import Array
+from ..arrays import Array, Shape
 from ..deploy.deployment import Deployment
 from ..net import Net
 from ..weights import some_names
@@ -50,6 +50,7 @@ class Predictor:
         self._feeds = feeds
         self._net_options = net_options
         self._net: Net | None = None
+        self._is_refused: dict[Shape, bool] = {}
         self.shape = deployment.inputs[self.input]
         self.splits = not feeds and self._items_are_independent()
 
@@ -69,7 +70,7 @@ class Predictor:
 
     def _run(self, items: list[Item]) -> Iterator[Prediction]:
         batch = np.concatenate([item.values for item in items])
-        copies = 1 if self.splits else self._copies_needed(batch)
+        copies = 1 if self.splits else self._copies_needed(batch.shape)
         try:
             blobs = self._forward(np.repeat(batch, copies, 0))
         except ProtolintError as error:
@@ -104,13 +105,15 @@ class Predictor:
         """With the shapes of the inputs that nothing reads."""
         return {**{name: s for name, s in self._deployment.inputs.items() if s}, **shapes}
 
-    def _copies_needed(self, batch: Array) -> int:
+    def _copies_needed(self, shape: Shape) -> int:
         """A net whose layers spell out its batch size gets a lone item so many times."""
         stated = self.shape[0] if self.shape else None
-        if len(batch) > 1 or not stated or stated == 1:
+        if shape[0] > 1 or not stated or stated == 1:
             return 1
-        shapes = {name: array.shape for name, array in {self.input: batch, **self._feeds}.items()}
-        return stated if self._deployment.objection(self._with_others(shapes)) else 1
+        if shape not in self._is_refused:
+            shapes = {self.input: shape} | {name: x.shape for name, x in self._feeds.items()}
+            self._is_refused[shape] = bool(self._deployment.objection(self._with_others(shapes)))
+        return stated if self._is_refused[shape] else 1
 
     def _items_are_independent(self) -> bool:
         """Whether each wanted blob has a row for each item, which no other item affects."""

@@ -39,7 +39,8 @@ def _joined_detections(arrays: Sequence[Array]) -> Array:
     """As for one batch: the first column is the item's index."""
     rows = np.concatenate(arrays, 2)
     rows[..., 0] += np.repeat(range(len(arrays)), [array.shape[2] for array in arrays])
-    return rows
+    is_box = rows[0, 0, :, 1] >= 0  # A row of -1 stands for none, if there is none at all.
+    return rows[:, :, is_box] if is_box.any() else rows
 
 
 def picture_paths(place: Path, files: Sequence[Path]) -> dict[Path, Path]:

@@ -85,6 +85,11 @@ def test_other_sizes(flags, shape, tmp_path):
     assert signature(session.get_inputs()) == {"data": shape}
 
 
+def test_a_size_of_one_pixel_is_a_placeholder(tmp_path):
+    _, session = export(tmp_path, source("data", 1, 3, 1, 1) + conv("data", "y", 2))
+    assert signature(session.get_inputs()) == {"data": ["batch", 3, "height", "width"]}
+
+
 @pytest.mark.parametrize("size", ["any", "20x20"])
 def test_a_size_that_the_weights_do_not_allow(size, tmp_path, capsys):
     _, arguments = write_net(tmp_path, CLASSIFIER)
