@@ -182,8 +182,8 @@ def _mean(text: str) -> Array:
         return np.array(text.strip("()[]").split(","), np.float32).reshape(-1, 1, 1)
     except ValueError:
         path = Path(text)
-    if not path.exists():
-        raise UsageError(f"--mean takes numbers, as in 104,117,123, or a file; there is no {path}")
+    if not path.is_file():
+        raise UsageError(f"--mean takes numbers, as in 104,117,123, or a file, not {quoted(text)}")
     if path.suffix != ".npy":
         return read_mean(path)
     mean = read_numbers(path).astype(np.float32)

@@ -16,7 +16,7 @@ from protolint.layers.convolution import Convolution
 from protolint.options import Options
 from protolint.schema.message import Message
 from protolint.schema.weights import read_weights
-from protolint.wording import quoted, shape_text
+from protolint.wording import counted, quoted, shape_text
 
 from ..arrays import Array
 from ..data.probe import probe_shapes
@@ -163,8 +163,8 @@ class Deployment:
             return (*shape[:2], None, None)  # As in OpenPose's nets, 1x1 only holds a place.
         if shape is None or None in shape:
             shape = probed[index] if (probed := probe_shapes(source)) else shape
-        channels = self._channels_read(blob)
-        if channels and (shape is None or (len(shape) == 4 and shape[1] is None)):
+        lacks_channels = shape is None or (len(shape) == 4 and shape[1] is None)
+        if lacks_channels and (channels := self._channels_read(blob)):
             batch, _, *size = shape or (1, None, None, None)
             return (batch, channels, *size)
         return shape
@@ -198,11 +198,10 @@ def _as_input(source: Layer, needed: Collection[Blob]) -> Message:
 
 def _assign(layer: str, params: Sequence[Param], arrays: Sequence[Array]) -> None:
     """A number fills a blob. An array may lack axes of size 1, and a matrix may be transposed."""
+    if not params:
+        raise UsageError(f"--param {quoted(layer)} names no layer with parameters that is run")
     if len(arrays) > len(params):
-        raise UsageError(
-            f"--param gives {len(arrays)} for {quoted(layer)}, and the layers that are run have "
-            f"{len(params)} parameter blobs under that name"
-        )
+        raise UsageError(f"--param {quoted(layer)} takes {counted(len(params), 'value')} at most")
     for param, given in zip(params, arrays, strict=False):
         array, wanted = given.squeeze(), tuple(size for size in param.shape if size != 1)
         if array.ndim == 2 and array.shape != wanted:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 OPSET = 13  # Old enough for any runtime in use, and the first whose Softmax takes any axis.
-FLOAT, INT64 = 1, 7  # The element types, as Cast takes them.
+FLOAT, INT64, DOUBLE = 1, 7, 11  # The element types, as Cast takes them.
 END = 2**31 - 1  # Past the end of any axis.
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from protolint.graph.model import Blob, Layer
 from protolint.layers.dense import Embed
 from protolint.layers.joining import BatchReindex
-from protolint.layers.rcnn import ROIPooling
+from protolint.layers.rcnn import PSROIPooling, ROIPooling
 from protolint.layers.recurrent import LSTMUnit, Recurrent
 from protolint.layers.segmentation import Unpooling
 
@@ -28,7 +28,7 @@ def sample(blob: Blob, shapes: dict[Blob, Shape], random: np.random.Generator) -
             flags = _whole(random, 4, shape).clip(0, 1)
             flags[:1] = 0  # The runtime, like Caffe, would go on from its last pass.
             return flags
-        if isinstance(spec, ROIPooling) and index == 1:
+        if isinstance(spec, ROIPooling | PSROIPooling) and index == 1:
             side = max(first[2:], default=1) / spec.spatial_scale
             corners = np.sort(random.uniform(0, side, (shape[0], 2, 2)), 1).reshape(-1, 4)
             rows = np.column_stack([_whole(random, first[0], shape[:1]), corners])

@@ -74,12 +74,14 @@ def _image_item(path: Path, shape: Shape | None, steps: Preprocessing) -> Item:
 
 
 def _as_batch(array: Array, shape: Shape | None) -> Array:
-    """With the leading axes that it leaves out."""
+    """With the axes that it leaves out."""
     if not shape:
         return np.atleast_1d(array)
     batch = array.reshape((1,) * (len(shape) - array.ndim) + array.shape)
     if len(shape) == 4 and array.ndim == 3 and shape[1] == 1:
         batch = array[:, None]  # Grey images.
+    elif array.ndim <= 2 and shape[1:] == (*array.shape[-1:], 1, 1):
+        batch = array.reshape(-1, array.shape[-1], 1, 1)  # Vectors, as older nets state them.
     if batch.ndim > len(shape) or (batch.ndim == 4 and differ(batch.shape[1], shape[1])):
         order = ", with the channels before the height" if len(shape) == 4 else ""
         raise BadImageError(

@@ -4,7 +4,6 @@ import numpy as np
 
 from protolint.layers import pooling as specs
 from protolint.layers.base import Shape
-from protolint.layers.rcnn import ROIPooling
 from protolint.layers.window import Geometry
 
 from ..builder import FLOAT, Tensor
@@ -40,13 +39,6 @@ def pyramid(spec: specs.SPP, site: Site) -> Tensor:
     if len(levels) == 1:
         return levels[0]
     return site.builder.op("Concat", *(level.op("Flatten") for level in levels), axis=1)
-
-
-@form(ROIPooling)
-def regions(spec: ROIPooling, site: Site) -> Tensor:
-    rows = site.bottoms[1] if len(site.shapes[1]) == 2 else site.bottoms[1].reshape(-1, 5)
-    scale = float(spec.spatial_scale)
-    return site.image()[0].op("MaxRoiPool", rows, pooled_shape=spec.pooled, spatial_scale=scale)
 
 
 def _end_pads(site: Site, window: Geometry, grid: Shape, rounds_up: bool) -> list[int]:

@@ -108,14 +108,22 @@ def test_fixed_and_open_sizes(text, tmp_path):
     agree(*export(tmp_path, text, "--size", "any"), (1, 8, 6, 10), (2, 8, 14, 8))
 
 
-def test_regions_have_a_batch_of_their_own(tmp_path):
-    fields = "roi_pooling_param { pooled_h: 3 pooled_w: 2 spatial_scale: 0.5 }"
-    text = source() + source("rois", 1, 5) + layer("ROIPooling", "data rois", "y", fields)
-    net, session = export(tmp_path, text)
+@pytest.mark.parametrize("flags", [[], ["--size", "any"]])
+@pytest.mark.parametrize(
+    "type, fields, cells",
+    [
+        ("ROIPooling", "roi_pooling_param { pooled_h: 3 pooled_w: 2", [18, 3, 2]),
+        ("PSROIPooling", "psroi_pooling_param { output_dim: 2 group_size: 3", [2, 3, 3]),
+    ],
+)
+def test_regions_have_a_batch_of_their_own(type, fields, cells, flags, tmp_path):
+    pooling = layer(type, "data rois", "y", fields + " spatial_scale: 0.5 }")
+    text = source("data", 1, 18, 9, 11) + source("rois", 1, 5) + pooling
+    net, session = export(tmp_path, text, *flags)
     assert [x.shape[0] for x in session.get_inputs()] == ["batch", "rois_batch"]
-    assert session.get_outputs()[0].shape == ["rois_batch", 3, 3, 2]
-    rois = np.array([[1, 0, 0, 21, 17], [0, 3, 5, 9, 5], [1, 15, 11, 40, 40]], "f4")
-    inputs = {"data": normal(2, 3, 9, 11), "rois": rois}
+    assert session.get_outputs()[0].shape == ["rois_batch", *cells]
+    rois = np.array([[1, 0, 0, 21, 17], [0, -2.5, 4.5, 9, 5], [1, 15, 11, 40, 40]], "f4")
+    inputs = {"data": normal(2, 18, 9, 11), "rois": rois}
     assert_close(run(session, **inputs)["y"], forward(net, **inputs)["y"])
 
 

@@ -149,6 +149,13 @@ def test_an_image_does_not_depend_on_its_company(layers, predict):
     assert_close(np.load("both.npy")[1:], np.load("alone.npy"))
 
 
+def test_rows_for_an_input_padded_to_four_axes(predict):
+    net = net_of(source("data", 1, 6, 1, 1) + dense("data", "y", 1))
+    np.save("x.npy", normal(5, 6))
+    predict("x.npy", "--save", "y")
+    assert_close(np.load("y.npy"), forward(net, data=normal(5, 6)[..., None, None])["y"])
+
+
 def test_a_second_input(predict):
     net_of(source("a", 1, 4) + source("b", 1, 4) + layer("Eltwise", "a b", "sum"))
     np.save("x.npy", normal(2, 4))
