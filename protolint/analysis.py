@@ -68,9 +68,18 @@ def _add_graphs(analysis: Analysis, state: State | None) -> None:
         analysis.graphs = build_written_graphs(document, options)
 
 
+def _once_for_each_type(findings: list[Finding]) -> Iterator[Finding]:
+    """An old-style file has a finding for every layer of a custom type; the first will do."""
+    seen = set()
+    for found in findings:
+        if found.rule != "custom-layer-type" or found.message not in seen:
+            seen.add(found.message)
+            yield found
+
+
 def _findings(analysis: Analysis) -> Iterator[Finding]:
     for document in analysis.documents:
-        yield from document.findings
+        yield from _once_for_each_type(document.findings)
     if not analysis.document.is_readable:
         return
     if analysis.solver:

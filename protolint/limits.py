@@ -6,6 +6,7 @@ from protolint.source import Span
 MAX_FILE_BYTES = 10 * 2**20
 MAX_TOKENS = 1_000_000  # A `name: value` field counts as one.
 MAX_NESTING = 100
+MAX_DIMS = 100  # In one shape. Caffe allows 32.
 MAX_LAYERS = 50_000
 MAX_LAYERS_IN_ALL_STATES = 150_000
 MAX_TEST_NETS = 100

@@ -8,6 +8,7 @@ PAST = {
     "bytes": " " * limits.MAX_FILE_BYTES,
     "tokens": "#\n" * limits.MAX_TOKENS,
     "stray words": "," * (2 * limits.MAX_FINDINGS + 2),
+    "axes": "input_shape {" + " dim: 1" * (limits.MAX_DIMS + 1) + "}",
     "layers": "layer {}" * limits.MAX_LAYERS,
 }
 

@@ -48,7 +48,8 @@ def test_a_phase_with_data_is_never_excused():
 
 
 def test_a_longer_name_is_a_layer_of_its_own_and_no_slip():
-    assert found_in('layers { type: WINDOW_SEG_DATA top: "a" }') == ["warning custom-layer-type"]
+    text = 'layers { type: WINDOW_SEG_DATA top: "a" } layers { type: WINDOW_SEG_DATA top: "b" }'
+    assert found_in(text) == ["warning custom-layer-type"]
 
 
 def test_enet_divides_the_size_of_its_labels():
@@ -79,3 +80,8 @@ def test_a_mean_file_is_judged_by_its_name(path):
 )
 def test_the_advice_names_the_cause(text, word):
     assert any(word in f"{found.message} {found.help}" for found in analysis_of(text).diagnostics)
+
+
+def test_training_stops_on_old_layers_inside_a_solver():
+    text = solver("", 'layers { type: RELU bottom: "a" top: "a" }')
+    assert found_in(text, from_scratch=True) == ["error legacy-inline-net"]

@@ -8,7 +8,7 @@ from protolint.graph.arithmetic import states_size
 from protolint.graph.model import Layer
 from protolint.layers.base import LayerError, Spec
 from protolint.layers.window import Sliding
-from protolint.rules.fixes import set_field, unsafe
+from protolint.schema.fixes import set_field, unsafe
 from protolint.schema.message import Message
 from protolint.wording import quoted
 

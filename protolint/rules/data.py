@@ -10,9 +10,9 @@ from protolint.layers.data import ImageData, ImageSource
 from protolint.layers.loss import Comparison, SoftmaxWithLoss
 from protolint.lists import ImageEntry, ListError, image_entries
 from protolint.rules.base import graph_rule, once_each, rule
-from protolint.rules.fixes import set_nested, unsafe
 from protolint.rules.losses import class_count
 from protolint.rules.queries import is_tested, is_trained, layers_of, train_test_pairs
+from protolint.schema.fixes import set_nested, unsafe
 from protolint.schema.message import Message
 from protolint.wording import quoted
 

@@ -11,7 +11,6 @@ from protolint.layers.convolution import Convolution
 from protolint.layers.dims import count
 from protolint.layers.loss import Comparison
 from protolint.rules.base import graph_rule
-from protolint.rules.fixes import set_field, set_nested, unsafe
 from protolint.rules.queries import (
     and_others,
     is_intact,
@@ -20,6 +19,7 @@ from protolint.rules.queries import (
     supplied_layers,
     unless_loaded,
 )
+from protolint.schema.fixes import set_field, set_nested, unsafe
 from protolint.schema.message import Message
 from protolint.source import Span
 from protolint.wording import listed

@@ -8,8 +8,8 @@ from protolint.findings import Finding, Severity
 from protolint.graph.model import Layer
 from protolint.layers import all_specs
 from protolint.rules.base import rule
-from protolint.rules.fixes import remove_field, unsafe
 from protolint.rules.queries import distinct_layers
+from protolint.schema.fixes import remove_field, unsafe
 from protolint.schema.message import Message
 from protolint.wording import listed
 

@@ -14,8 +14,8 @@ from protolint.layers.activation import Clip, Dropout, Power, ReLU
 from protolint.layers.base import InPlace
 from protolint.layers.elementwise import Scale
 from protolint.rules.base import graph_rule
-from protolint.rules.fixes import rename, unsafe
 from protolint.rules.queries import is_opaque, is_trained
+from protolint.schema.fixes import rename, unsafe
 from protolint.schema.message import Message
 from protolint.wording import quoted
 

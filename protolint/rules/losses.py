@@ -9,8 +9,8 @@ from protolint.layers.activation import Dropout, ReLU, Softmax
 from protolint.layers.base import Spec
 from protolint.layers.loss import Accuracy, Comparison, Loss, SoftmaxWithLoss
 from protolint.rules.base import graph_rule
-from protolint.rules.fixes import rename, set_nested, unsafe
 from protolint.rules.queries import is_opaque, layers_of, source_of
+from protolint.schema.fixes import rename, set_nested, unsafe
 from protolint.wording import quoted, shape_text
 
 # The function that a layer applies to its first bottom before anything else.

@@ -9,8 +9,8 @@ from protolint.graph.model import Graph, Layer
 from protolint.layers.base import Spec
 from protolint.layers.data import Data, HDF5Data, ImageSource
 from protolint.rules.base import graph_rule, once_each, rule, solver_rule
-from protolint.rules.fixes import set_field, unsafe
 from protolint.rules.queries import layers_of, train_test_pairs
+from protolint.schema.fixes import set_field, unsafe
 from protolint.schema.message import Message
 from protolint.schema.mistakes import BACKSLASH_HELP
 from protolint.wording import quoted

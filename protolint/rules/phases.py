@@ -6,8 +6,8 @@ from protolint.analysis import Analysis
 from protolint.findings import Finding, Label, Severity
 from protolint.graph.model import Graph
 from protolint.rules.base import graph_rule, once_each, rule
-from protolint.rules.fixes import remove_field, unsafe
 from protolint.rules.queries import distinct_layers, is_as_wired, train_test_pairs
+from protolint.schema.fixes import remove_field, unsafe
 from protolint.wording import quoted
 
 # Trained weights depend on these, and none has a reason to differ between the phases.

@@ -7,10 +7,10 @@ from math import ceil, log
 from protolint.analysis import Analysis
 from protolint.findings import Edit, Finding, Label, Severity
 from protolint.rules.base import solver_rule
-from protolint.rules.fixes import set_field, unsafe
 from protolint.rules.queries import when_training
 from protolint.rules.solver_fields import bad_value, heading, lacks, unknown_choice
 from protolint.schema.dialects import FORK_RATE_POLICIES, allows
+from protolint.schema.fixes import set_field, unsafe
 from protolint.schema.message import Message
 from protolint.wording import listed
 

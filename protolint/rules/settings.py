@@ -12,7 +12,6 @@ from protolint.layers.normalization import LRN, BatchNorm
 from protolint.layers.pooling import Pooling
 from protolint.layers.window import Sliding
 from protolint.rules.base import graph_rule
-from protolint.rules.fixes import remove_field, set_nested, unsafe
 from protolint.rules.queries import (
     and_others,
     is_tested,
@@ -23,6 +22,7 @@ from protolint.rules.queries import (
     unless_loaded,
     when_training,
 )
+from protolint.schema.fixes import remove_field, set_nested, unsafe
 from protolint.wording import quoted, shape_text
 
 _HIGHEST_DROPOUT = 0.95

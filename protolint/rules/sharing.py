@@ -9,8 +9,8 @@ from protolint.graph.stalls import constant_of
 from protolint.layers.dims import shapes_differ
 from protolint.layers.normalization import BatchNorm
 from protolint.rules.base import once_each, rule
-from protolint.rules.fixes import rename, unsafe
 from protolint.rules.queries import is_intact, is_opaque, supplied_layers, train_test_pairs
+from protolint.schema.fixes import rename, unsafe
 from protolint.wording import counted, quoted, shape_text
 
 

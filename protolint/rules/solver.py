@@ -6,9 +6,9 @@ from protolint.analysis import Analysis
 from protolint.findings import Finding, Label, Severity
 from protolint.graph.solver import TRAIN_FIELDS
 from protolint.rules.base import solver_rule
-from protolint.rules.fixes import remove_field, set_field, unsafe
 from protolint.rules.queries import when_training
 from protolint.rules.solver_fields import bad_value, heading, lacks, unknown_choice
+from protolint.schema.fixes import remove_field, set_field, unsafe
 from protolint.schema.message import Message
 from protolint.wording import closest, quoted
 
@@ -304,3 +304,28 @@ def nothing_saved(solver: Message, analysis: Analysis) -> Iterator[Finding]:
             help="remove `snapshot_after_train: false`",
             severity=Severity.NOTE if is_meant else None,
         )
+
+
+@solver_rule("S111", "legacy-inline-net", Severity.WARNING)
+def legacy_inline_net(solver: Message, analysis: Analysis) -> Iterator[Finding]:
+    """A net that is written inside a solver uses `layers` or `input`.
+
+    Caffe upgrades the old syntax in net files only. Here it drops those fields without a word,
+    and trains what is left.
+
+    ```diff
+      base_lr: 0.01 lr_policy: "fixed" max_iter: 1000
+    - net_param { layers { name: "relu" type: RELU bottom: "data" top: "data" } }
+    + net: "net.prototxt"
+    ```
+    """
+    nets = (solver.net_param, solver.train_net_param, *solver.test_net_param)
+    for name, instead in (("layers", "`layer` blocks"), ("input", "an Input layer")):
+        if net := next((net for net in nets if name in net), None):
+            yield Finding(
+                f"Caffe ignores `{name}` in a net that is written inside a solver",
+                net.where(name),
+                help=f"write {instead}, or move the net to a file of its own",
+                severity=when_training(analysis),
+            )
+            return

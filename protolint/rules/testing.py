@@ -8,9 +8,9 @@ from protolint.findings import Edit, Finding, Label, Severity
 from protolint.layers.data import ImageData
 from protolint.lists import ListError, list_lines
 from protolint.rules.base import solver_rule
-from protolint.rules.fixes import unsafe
 from protolint.rules.queries import layers_of
 from protolint.rules.solver_fields import bad_value, lacks
+from protolint.schema.fixes import unsafe
 from protolint.schema.message import Message
 from protolint.wording import counted, quoted
 

@@ -6,7 +6,6 @@ from protolint.analysis import Analysis
 from protolint.findings import Finding, Label, Severity
 from protolint.graph.model import Blob, Graph, Layer
 from protolint.rules.base import graph_rule
-from protolint.rules.fixes import remove_field, rename, unsafe
 from protolint.rules.queries import (
     is_as_wired,
     is_loss,
@@ -15,6 +14,7 @@ from protolint.rules.queries import (
     learns,
     when_training,
 )
+from protolint.schema.fixes import remove_field, rename, unsafe
 from protolint.wording import quoted
 
 # Nobody computes these for an output while passing their input on. Softmax and Sigmoid may be.

@@ -4,7 +4,7 @@ from collections.abc import Container
 from functools import cache
 
 from protolint.findings import Finding, Label
-from protolint.limits import Findings
+from protolint.limits import MAX_DIMS, Findings, LimitError
 from protolint.schema import mistakes
 from protolint.schema.dialects import allows
 from protolint.schema.message import RESERVED_NAMES, Message, message_class
@@ -53,6 +53,8 @@ class Binder:
                 values[name].append(value)
             else:
                 self._repeated(node, message)
+        if descriptor.name == "BlobShape" and len(message.dim) > MAX_DIMS:
+            raise LimitError(f"this shape has more than {MAX_DIMS} axes", message.where())
         for name in _required_fields(descriptor):
             if block.first(name) is None:
                 text = f"`{block.name}` needs `{name}`"

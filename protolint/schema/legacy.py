@@ -33,7 +33,6 @@ def lower_net(net: Message, findings: list[Finding]) -> Block:
 def lower_solver(solver: Message, findings: list[Finding]) -> Block:
     root = solver.block
     assert root is not None
-    findings += _never_upgraded(solver)
     old = root.first("solver_type")
     if "solver_type" not in solver or not isinstance(old, Scalar):
         return root
@@ -51,21 +50,6 @@ def lower_solver(solver: Message, findings: list[Finding]) -> Block:
     kind = names.SOLVER_TYPES.get(solver.solver_type, solver.solver_type)
     new = replace(old, name="type", text=f'"{kind}"')
     return replace(root, fields=[new if field is old else field for field in root.fields])
-
-
-def _never_upgraded(solver: Message) -> list[Finding]:
-    """Caffe upgrades net files, but not the nets that are written inside a solver."""
-    return [
-        Finding(
-            f"Caffe ignores `{name}` in a net that is written inside a solver",
-            net.where(name),
-            "ignored-legacy-field",
-            help=f"write {instead}, or move the net to a file of its own",
-        )
-        for net in (solver.net_param, solver.train_net_param, *solver.test_net_param)
-        for name, instead in (("layers", "`layer` blocks"), ("input", "an Input layer"))
-        if name in net
-    ]
 
 
 def _lower_v1(net: Message, root: Block, findings: list[Finding]) -> Block:
