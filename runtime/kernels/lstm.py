@@ -7,11 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from ..arrays import Array, empty
-from ..threads import parallel, shares
-from .gemm import SMALL_PRODUCT, favours_small_products, gemm
-
-_STRIP = 16  # Rows of the weights in one small product.
+from ..arrays import Array
 
 
 @cache
@@ -68,20 +64,3 @@ def step_back(
     slope[3] *= total
     before_diff: Array = total * _split(gates)[1]
     return before_diff
-
-
-def recall(states: Array, weights: Array) -> Array:
-    """`states @ weights.T` for a few streams, where BLAS would mostly be repacking the weights."""
-    streams, (outputs, inner) = len(states), weights.shape
-    is_small = 1 < streams <= _STRIP and streams * inner * _STRIP <= SMALL_PRODUCT
-    if not (is_small and favours_small_products()):
-        return gemm(weights, states.T).T
-    out, whole = empty((streams, outputs)), outputs - outputs % _STRIP
-    strips = weights[:whole].reshape(-1, _STRIP, inner).swapaxes(1, 2)
-    targets = out[:, :whole].reshape(streams, -1, _STRIP).swapaxes(0, 1)
-    parallel(
-        lambda s: np.matmul(states, strips[s], out=targets[s]), shares(len(strips), weights.size)
-    )
-    if whole < outputs:
-        np.matmul(states, weights[whole:].T, out=out[:, whole:])
-    return out

@@ -10,6 +10,8 @@ def checked_indices(
 ) -> Array:
     """The values as flat integers, truncated as in Caffe: each below `count`, or `ignored`."""
     values = values.reshape(-1)
+    if values.size and -1 < values.min() <= values.max() < count:
+        return values.astype(np.intp)
     whole = np.trunc(values)
     fits = (whole >= 0) & (whole < count)
     if ignored is not None:

@@ -12,11 +12,12 @@ from ..kernels import lstm
 from ..kernels.blocks import blockwise
 from ..kernels.channels import column_sums
 from ..kernels.copying import contiguous
-from ..kernels.gemm import gemm
+from ..kernels.gemm import Panels, favours_small_products, gemm
 from ..threads import free_threads, parallel, spans
 from .base import Array, Context, Diffs, Layer, Param
 
 _STEP_WORTH_A_THREAD = 1 << 20  # Multiply-adds. Threads with less mostly wait for each other.
+_WORTH_PACKING = 192  # Rows that repay cutting a matrix into panels.
 _LARGE_WEIGHTS = 1 << 21  # So many leave the cache: threads then share them out, not the streams.
 
 
@@ -34,6 +35,18 @@ class Trace(NamedTuple):
 
 def _rows(sequence: Array) -> Array:
     return sequence.reshape(sequence.shape[0] * sequence.shape[1], -1)
+
+
+def _product(rows: Array, matrix: Array) -> Array:
+    return Panels(matrix, worthwhile=len(rows) >= _WORTH_PACKING).times(rows)
+
+
+def _step_product(matrix: Array, steps: int, streams: int) -> Callable[[Array], Array]:
+    """Multiplies a step's few rows by the matrix, which `gemm` would repack at every step."""
+    if favours_small_products() and steps > 2 and streams > 1:
+        return Panels(matrix).times
+    left = contiguous(matrix.T)  # BLAS is up to twice as fast with the large matrix on the left.
+    return lambda rows: gemm(left, rows.T).T
 
 
 def _learn(weights: Param, x: Array, diff: Array, context: Context) -> None:
@@ -68,7 +81,7 @@ class Recurrent(Layer):
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         steps, streams, size = self.top_shapes[0]
-        gates = gemm(_rows(bottoms[0]), self.params[0].value.T).reshape(steps, streams, -1)
+        gates = _product(_rows(bottoms[0]), self.params[0].value.T).reshape(steps, streams, -1)
         constant = self.params[1].value
         if self.spec.has_static_input:
             constant = constant + gemm(bottoms[2].reshape(streams, -1), self.params[2].value.T)
@@ -79,13 +92,13 @@ class Recurrent(Layer):
         else:
             states[:, 0] = self._carried if self._carried.shape == states[:, 0].shape else 0
         whole = Trace(bottoms[1][..., None], gates, empty((steps, streams, size)), states)
-        weights = self._recurrent_weights.value
+        recall = _step_product(self._recurrent_weights.value.T, steps, streams)
 
         def run(share: slice) -> None:
             trace = whole.of(share)
             for time, inputs in enumerate(trace.gates):
                 np.multiply(trace.states[0, time], trace.cont[time], out=trace.recalled[time])
-                inputs += lstm.recall(trace.recalled[time], weights)
+                inputs += recall(trace.recalled[time])
                 self.step(trace, time)
 
         self._over_streams(run)
@@ -99,7 +112,8 @@ class Recurrent(Layer):
         """As in Caffe, no gradient passes through the exposed states."""
         whole: Trace = context.saved
         slopes = self.slopes(whole)
-        gate_diffs, transposed = slopes[0], contiguous(self._recurrent_weights.value.T)
+        gate_diffs = slopes[0]
+        pass_back = _step_product(self._recurrent_weights.value, *self.top_shapes[0][:2])
 
         def run(share: slice) -> None:
             trace = whole.of(share)
@@ -108,7 +122,7 @@ class Recurrent(Layer):
                 own, hidden_diff = [s[time, share] for s in slopes], diffs[0][time, share] + later
                 cell_diff = self.step_back(trace.gates[time], own, hidden_diff, cell_diff)
                 if time:
-                    later = lstm.recall(own[0], transposed) * trace.cont[time]
+                    later = pass_back(own[0]) * trace.cont[time]
 
         self._over_streams(run)
         rows = _rows(gate_diffs)
@@ -120,7 +134,7 @@ class Recurrent(Layer):
         for index, diff in inputs.items():
             _learn(self.params[index], bottoms[index], diff, context)
             if self.node.propagate_down[index]:
-                gradients[index] = gemm(diff, self.params[index].value)
+                gradients[index] = _product(diff, self.params[index].value)
         return gradients
 
     def _over_streams(self, run: Callable[[slice], None]) -> None:
@@ -169,7 +183,7 @@ class RNN(Recurrent):
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         hidden, *exposed = super().forward(bottoms, context)
         weights, bias = self.params[-2:]
-        output = gemm(_rows(hidden), weights.value.T)
+        output = _product(_rows(hidden), weights.value.T)
         output += bias.value
         return [np.tanh(output, out=output), *exposed]
 
@@ -181,7 +195,7 @@ class RNN(Recurrent):
         rows = _rows(diffs[0] * (1 - tops[0] ** 2))
         context.accumulate(bias, column_sums(rows))
         _learn(weights, hidden, rows, context)
-        hidden_diff = gemm(rows, weights.value).reshape(hidden.shape)
+        hidden_diff = _product(rows, weights.value).reshape(hidden.shape)
         return super().backward([hidden_diff], bottoms, tops, context)
 
 
