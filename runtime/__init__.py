@@ -31,7 +31,7 @@ _NAMES = {
         get_solver""",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
-_MODULES = ("io", "layers", "net_spec", "proto")
+_MODULES = ("coord_map", "io", "layers", "net_spec", "proto")
 
 __all__ = [*_HOMES, *_MODULES]
 

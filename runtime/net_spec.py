@@ -65,8 +65,15 @@ class NetSpec:
             raise AttributeError(f"the net has no top `{name}`")
         return self.tops[name]
 
+    def __delitem__(self, name: str) -> None:
+        del self.tops[name]
+
     def __contains__(self, name: str) -> bool:
         return name in self.tops
+
+    def keys(self) -> list[str]:
+        """As in SSD's pycaffe, whose scripts find the last top with `net.keys()[-1]`."""
+        return list(self.tops)
 
     def to_proto(self) -> Any:
         return _Writer({top: name for name, top in self.tops.items()}).net(self.tops.values())

@@ -9,7 +9,7 @@ from time import perf_counter
 _log = logging.getLogger(__package__)
 _seeds = random.Random()
 # What `import caffe.NAME` must find. Left to the import system, each would be loaded a second time.
-_SUBMODULES = ("classifier", "io", "layers", "net_spec", "proto", "proto.caffe_pb2")
+_SUBMODULES = ("classifier", "coord_map", "io", "layers", "net_spec", "proto", "proto.caffe_pb2")
 
 
 def install_as_caffe() -> None:

@@ -93,6 +93,7 @@ class Python(base.Layer):
         ]
         self.instance = self._user_class()(self.node.message)
         self.instance.param_str = self.node.message.python_param.param_str
+        self.instance.param_str_ = self.instance.param_str  # As py-faster-rcnn's layers call it.
         self.instance.phase = ("TRAIN", "TEST").index(self.spec.phase)
         self.instance.blobs = ParamList()
         self._shape_bottoms(self.bottom_shapes)

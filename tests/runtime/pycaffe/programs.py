@@ -9,6 +9,7 @@ import json
 import os
 import tempfile
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -92,7 +93,23 @@ def classified(caffe):
     return classifier(caffe).predict([image(6, 7, 3), image(5, 5, 3)], oversample=False)
 
 
-PROGRAMS = [named_net, anonymous_net, messages, enlarged, crops, preprocessed, classified]
+def aligned(caffe):
+    """FCN's skip connection, with another padding on each axis."""
+    layers, crop = caffe.layers, import_module(caffe.__name__ + ".coord_map").crop
+
+    def doubled(top):
+        return layers.Deconvolution(top, convolution_param={"kernel_size": 4, "stride": 2})
+
+    data = layers.Input(shape={"dim": [1, 1, 32, 32]})
+    conv = layers.ReLU(layers.Convolution(data, kernel_size=3, pad=[20, 12]), in_place=True)
+    fine = layers.Pooling(conv, kernel_size=2, stride=2)
+    coarse = layers.Pooling(fine, kernel_size=2, stride=2)
+    scores = doubled(layers.Convolution(coarse, kernel_size=2, dilation=2))
+    fused = layers.Eltwise(scores, crop(layers.Convolution(fine, kernel_size=1), scores))
+    return str(crop(doubled(fused), data).to_proto())
+
+
+PROGRAMS = [named_net, anonymous_net, messages, enlarged, crops, preprocessed, classified, aligned]
 
 if __name__ == "__main__":
     os.environ["GLOG_minloglevel"] = "2"  # noqa: SIM112

@@ -35,6 +35,25 @@ def test_a_net_spec_may_be_deeper_than_the_call_stack():
     assert len(top.to_proto().layer) == 3001
 
 
+def test_a_net_spec_lists_and_forgets_its_tops():
+    spec = caffe.NetSpec()
+    spec.data = caffe.layers.Input()
+    spec.relu = caffe.layers.ReLU(spec.data)
+    assert spec.keys() == ["data", "relu"]
+    del spec["relu"]
+    assert [layer.name for layer in spec.to_proto().layer] == ["data"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "problem"), [({"stride": 2}, "scales differ"), ({"kernel_size": 3}, "offset")]
+)
+def test_tops_that_no_crop_aligns_are_refused(fields, problem):
+    data = caffe.layers.Input()
+    conv = caffe.layers.Convolution(data, **{"kernel_size": 1} | fields)
+    with pytest.raises(AssertionError, match=problem):
+        caffe.coord_map.crop(conv, data)
+
+
 def test_a_misspelt_keyword_is_named():
     with pytest.raises(AttributeError, match="kernal_size"):
         caffe.layers.Pooling(caffe.layers.Input(), kernal_size=2).to_proto()

@@ -87,3 +87,8 @@ def test_its_tops_may_change_shape_at_each_pass(write):
     net = caffe.Net(write(python_layer("Growing", bottom=""), SUM), caffe.TEST, allow_python=True)
     assert [float(net.forward()["sum"]) for _ in range(3)] == [4, 8, 12]
     assert net.layers[0].size == 4
+
+
+def test_param_str_also_has_faster_rcnns_name(write):
+    net = caffe.Net(write(INPUT, python_layer("Gain")), caffe.TEST, allow_python=True)
+    assert net.layers[1].param_str_ == "3"
