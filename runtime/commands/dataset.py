@@ -27,6 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--root", type=Path, metavar="DIR", help="where a list's paths start")
     parser.add_argument("--keys", nargs=2, metavar=("IMAGES", "LABELS"), help="an .npz's arrays")
+    parser.add_argument(
+        "--classes", type=Path, metavar="FILE", help="number the folders as in these class names"
+    )
     sizes = parser.add_mutually_exclusive_group()
     sizes.add_argument("--resize", type=image_size, metavar="HxW", help="one size for all images")
     sizes.add_argument("--keep-sizes", action="store_true", help="allow mixed sizes; no mean file")
@@ -46,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
         *sources, output = sources
     if not sources:
         raise UsageError("name the source, and then the database to make")
-    samples = read_samples(sources, args.root, args.keys)
+    samples = read_samples(sources, args.root, args.keys, args.classes)
     # A Data layer reads in order, and a net cannot learn from one class after another.
     shuffle = bool(samples.classes) if args.shuffle is None else args.shuffle
     seed = args.seed if shuffle else None

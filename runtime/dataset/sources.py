@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
 from protolint.errors import ProtolintError, UsageError
-from protolint.lists import ListError, image_entries
+from protolint.lists import ListError, image_entries, list_lines
 
 from ..arrays import Array
 from ..data.images import image_files
@@ -21,6 +22,11 @@ from ..data.paths import base_folder
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _CIFAR_IMAGE = (3, 32, 32)
 _NPZ_NAMES = [("images", "labels"), ("data", "label"), ("data", "labels"), ("x", "y"), ("X", "y")]
+# What damage makes NumPy, gzip and zipfile raise. NumPy reads a header as Python source.
+_SYMPTOMS = (
+    *(ValueError, TypeError, OverflowError, SyntaxError, TokenError, EOFError, RuntimeError),
+    *(OSError, struct.error, zlib.error, zipfile.BadZipFile),
+)
 
 
 @dataclass(frozen=True)
@@ -33,11 +39,15 @@ class Samples:
     classes: Sequence[str] = ()
 
 
-def read_samples(paths: Sequence[Path], root: Path | None, keys: Sequence[str] | None) -> Samples:
+def read_samples(
+    paths: Sequence[Path], root: Path | None, keys: Sequence[str] | None, classes: Path | None
+) -> Samples:
     for path in paths:
         if not path.exists():
             raise UsageError(f"cannot find {path}")
     first = paths[0]
+    if classes and not first.is_dir():
+        raise UsageError("--classes numbers the folders of a folder of classes")
     if all(path.suffix == ".bin" for path in paths):
         return _from_cifar(paths)
     if len(paths) == 2:
@@ -45,7 +55,7 @@ def read_samples(paths: Sequence[Path], root: Path | None, keys: Sequence[str] |
     if len(paths) > 2:
         raise UsageError("give one list, folder or .npz; images and labels; or CIFAR's .bin files")
     if first.is_dir():
-        return _from_folders(first)
+        return _from_folders(first, classes)
     if first.suffix == ".npz":
         return samples_from_arrays(*_read_npz(first, keys), first)
     if first.suffix in (".gz", ".npy") or first.name.endswith("ubyte"):
@@ -70,20 +80,27 @@ def _from_list(listing: Path, root: Path | None) -> Samples:
     )
 
 
-def _from_folders(parent: Path) -> Samples:
-    """A folder for each class, numbered in the order of their names."""
+def _from_folders(parent: Path, classes_file: Path | None) -> Samples:
+    """A folder for each class, numbered in the order of their names or as the file says."""
     folders = sorted(path for path in parent.iterdir() if path.is_dir() and path.name[0] != ".")
     if not folders:
         raise ProtolintError(f"{parent} has no folders; put each class's images in one of its own")
+    if all(folder.name.isdecimal() for folder in folders):
+        folders.sort(key=lambda folder: int(folder.name))
+    classes = [folder.name for folder in folders]
+    if classes_file:
+        classes = [name for _, name in list_lines(classes_file)]
+    numbers = {name: label for label, name in enumerate(classes)}
     files: list[Path] = []
     labels: list[int] = []
-    for label, folder in enumerate(folders):
+    for folder in folders:
+        if folder.name not in numbers:
+            raise ProtolintError(f"the class folder {folder} has no line in {classes_file}")
         found = image_files(folder)
         if not found:
             raise ProtolintError(f"the class folder {folder} holds no images")
         files += found
-        labels += [label] * len(found)
-    classes = [folder.name for folder in folders]
+        labels += [numbers[folder.name]] * len(found)
     return Samples(labels, files.__getitem__, lambda i: str(files[i]), classes)
 
 
@@ -145,8 +162,8 @@ def read_array(path: Path) -> Array:
             raise ProtolintError(f"{path} is neither an IDX file nor an .npy file")
         shape = struct.unpack_from(f">{axes}I", content, 4)
         return np.frombuffer(content, _IDX_TYPES[code], offset=4 + 4 * axes).reshape(shape)
-    except (ValueError, EOFError, struct.error, zlib.error, gzip.BadGzipFile) as error:
-        raise ProtolintError(f"{path} is truncated or damaged: {error}") from None
+    except _SYMPTOMS as error:
+        raise _unreadable(path, "is truncated or damaged", error) from None
 
 
 def _read_npz(path: Path, keys: Sequence[str] | None) -> tuple[Array, Array]:
@@ -160,6 +177,15 @@ def _read_npz(path: Path, keys: Sequence[str] | None) -> tuple[Array, Array]:
             if len(names) == 2 and not keys:
                 first, second = sorted(arrays.values(), key=np.size, reverse=True)
                 return first, second
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise ProtolintError(f"{path} is not an .npz file of numbers: {error}") from None
+    except _SYMPTOMS as error:
+        raise _unreadable(path, "is not an .npz file of numbers", error) from None
     raise UsageError(f"{path} holds {', '.join(names)}; choose two with --keys IMAGES LABELS")
+
+
+def _unreadable(path: Path, problem: str, error: Exception) -> Exception:
+    """A file that could not be opened is not damaged, and its error names it already."""
+    return (
+        error
+        if isinstance(error, OSError) and error.filename
+        else ProtolintError(f"{path} {problem}: {error}")
+    )

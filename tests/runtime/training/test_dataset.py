@@ -132,3 +132,31 @@ def test_a_database_is_never_replaced(protolint):
     before = values_of("floats")
     assert "floats exists" in protolint(*FROM_LIST, "floats", status=1)
     assert values_of("floats") == before
+
+
+def class_folders(parent, *names):
+    for name, image in zip(names, PIXELS, strict=False):
+        Path(parent, name).mkdir(parents=True)
+        Path(parent, name, "0.png").write_bytes(samples.png(image))
+    return parent
+
+
+def test_folders_named_by_numbers_are_in_numeric_order(protolint):
+    protolint("dataset", class_folders("digits", "10", "2", "1"), "new")
+    assert Path("new_classes.txt").read_text().split() == ["1", "2", "10"]
+
+
+def test_a_second_set_takes_its_labels_from_the_first(protolint):
+    protolint("dataset", class_folders("train", "ant", "bee", "cat"), "train_db")
+    same = "--classes", "train_db_classes.txt", "--no-shuffle"
+    protolint("dataset", class_folders("val", "ant", "cat"), "val_db", *same)
+    assert contents_of("val_db")[1] == [0, 2]
+    printed = protolint("dataset", class_folders("more", "dog"), "more_db", *same, status=1)
+    assert "dog has no line in train_db_classes.txt" in printed
+
+
+@pytest.mark.parametrize(("good", "bad"), [(b"}", b"("), (b"|u1", b",u1"), (b"(7,", b"([],")])
+def test_a_damaged_npy_header_is_named(good, bad, protolint):
+    np.save("x.npy", PIXELS)
+    Path("bad.npy").write_bytes(Path("x.npy").read_bytes().replace(good, bad, 1))
+    assert "bad.npy is truncated" in protolint("dataset", "bad.npy", "x.npy", "new", status=1)
