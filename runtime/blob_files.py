@@ -59,6 +59,8 @@ def read_mean(path: Path) -> Array:
     mean = read_blob_file(path, "mean file")
     if mean.ndim not in (3, 4):
         raise ProtolintError(f"the mean file {path} has the shape {mean.shape}, which is no image")
+    if not np.isfinite(mean).all():
+        raise ProtolintError(f"the mean file {path} is damaged: it has values that are not finite")
     first: Array = mean.reshape(-1, *mean.shape[-3:])[0]
     return first
 

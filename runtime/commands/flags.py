@@ -4,6 +4,7 @@ import argparse
 import logging
 import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from protolint.analysis import Analysis
@@ -36,13 +37,18 @@ def image_size(text: str) -> tuple[int, int]:
     return sides[0], sides[-1]
 
 
+def _names(text: str) -> list[str]:
+    """Scripts pass `-weights "$WEIGHTS"` with nothing in it, which Caffe takes as not given."""
+    return list(filter(None, comma_separated(text)))
+
+
 _EFFECTS = ("stop", "snapshot", "none")
 _CAFFE_FLAGS: dict[str, dict[str, Any]] = {
     "solver": {"metavar": "FILE", "help": "the solver, as Caffe takes it"},
     "model": {"metavar": "FILE", "help": "the net, as Caffe takes it"},
     "weights": {
         "metavar": "A,B",
-        "type": comma_separated,
+        "type": _names,
         "action": "extend",
         "help": "weights to load",
     },
@@ -51,7 +57,7 @@ _CAFFE_FLAGS: dict[str, dict[str, Any]] = {
     "phase": {"type": str.upper, "choices": ("TRAIN", "TEST"), "help": "default: TRAIN"},
     "stage": {
         "metavar": "A,B",
-        "type": comma_separated,
+        "type": _names,
         "action": "extend",
         "help": "the net's stages",
     },
@@ -60,6 +66,8 @@ _CAFFE_FLAGS: dict[str, dict[str, Any]] = {
     "sigint_effect": {"choices": _EFFECTS, "default": "stop", "help": "of Ctrl-C (default stop)"},
     "sighup_effect": {"choices": _EFFECTS, "default": "snapshot", "help": "(default snapshot)"},
 }
+# Caffe's tool also takes those of its logging library. We log to standard error in any case.
+_GLOG_SWITCHES = ("logtostderr", "alsologtostderr", "colorlogtostderr")
 
 
 def add_flags(parser: argparse.ArgumentParser, file: str, *used: str) -> None:
@@ -67,17 +75,32 @@ def add_flags(parser: argparse.ArgumentParser, file: str, *used: str) -> None:
     used += (file, "stage", "level", "gpu")
     parser.add_argument("file", nargs="?", metavar=file.upper(), help=f"the {file}'s .prototxt")
     for name, options in _CAFFE_FLAGS.items():
-        spellings = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}", f"-{name}"])
-        if name in used:
-            parser.add_argument(*spellings, **options)
-        else:
-            parser.add_argument(*spellings, dest=f"ignored_{name}", help=argparse.SUPPRESS)
+        hidden = {"dest": f"ignored_{name}", "help": argparse.SUPPRESS}
+        parser.add_argument(*_spellings(name), **(options if name in used else hidden))
+    for name in _GLOG_SWITCHES:
+        values = (f"{flag}={value}" for flag in _spellings(name) for value in ("1", "true"))
+        parser.add_argument(*_spellings(name), *values, action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--threads", metavar="N", type=positive, help="default: one for each core")
     parser.add_argument("--log", metavar="FILE", help="also write a log in Caffe's format")
+    parser.add_argument(
+        *_spellings("log_dir"),
+        dest="log",
+        metavar="DIR",
+        type=lambda folder: str(Path(folder, "caffe.INFO")),
+        help="the same as --log DIR/caffe.INFO",
+    )
     parser.add_argument(
         "--allow-python", action="store_true", help="import the modules that Python layers name"
     )
     add_schema_arguments(parser)
+
+
+def caffe_default(flag: str) -> object:
+    return _CAFFE_FLAGS.get(flag, {}).get("default")
+
+
+def _spellings(flag: str) -> list[str]:
+    return list(dict.fromkeys([f"--{flag.replace('_', '-')}", f"--{flag}", f"-{flag}"]))
 
 
 def named_file(args: argparse.Namespace, flag: str) -> str:

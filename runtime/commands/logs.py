@@ -26,7 +26,8 @@ class CaffeFormat(logging.Formatter):
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up anew, as a progress bar takes the stream over to print above itself.
-        print(f"note: {_text(record)}", file=sys.stderr)
+        with suppress(OSError):  # A run outlives its terminal.
+            print(f"note: {_text(record)}", file=sys.stderr)
 
 
 class _Log(logging.Handler):

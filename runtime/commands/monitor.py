@@ -11,6 +11,7 @@ import numpy as np
 
 from protolint.graph.model import Layer
 from protolint.graph.weights import WeightMatch
+from protolint.report.text import printable
 from protolint.schema.weights import StoredLayer
 from protolint.wording import counted
 
@@ -123,7 +124,7 @@ class Metrics(Observer):
         }
         columns = ["iteration", "seconds", "net", "learning_rate", "total_loss", *outputs]
         self._writer = csv.DictWriter(file, columns, extrasaction="ignore", lineterminator="\n")
-        if not file.tell():
+        if not (file.seekable() and file.tell()):
             self._writer.writeheader()
 
     def displayed(self, iteration: int, scores: Scores) -> None:
@@ -155,6 +156,7 @@ class Metrics(Observer):
 
 
 def _columns(name: str, count: int) -> list[str]:
+    name = printable(name)
     if count == 1:
         return [name]
     return [f"{name}[{index}]" for index in range(count if count <= _MOST_COLUMNS else 0)]

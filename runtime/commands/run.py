@@ -16,7 +16,7 @@ from ..solver.group import Group, MpiGroup
 from ..solver.snapshots import Snapshots
 from ..solver.solver import DivergedError, Solver
 from ..threads import default_threads
-from .flags import add_flags, check_first, named_file, net_options
+from .flags import add_flags, caffe_default, check_first, named_file, net_options
 from .logs import logging_to, open_output
 from .monitor import Metrics, Monitor, weight_report
 from .progress import Bar, progress_bar
@@ -25,7 +25,9 @@ from .signals import Signals
 log = logging.getLogger(__name__)
 
 _WORTH_SAVING = 60  # Seconds of training.
-_FLAGS_TO_REPEAT = "level threads log metrics config dialect proto allow_python mpi"
+_FLAGS_TO_REPEAT = (
+    "level sigint_effect sighup_effect threads log metrics config dialect proto allow_python mpi"
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -87,15 +89,20 @@ def _train(args: argparse.Namespace, group: Group) -> int:
 
 
 def _solve(args: argparse.Namespace, solver: Solver, monitor: Monitor) -> None:
-    """A bad record late in a long run need not cost the work that was done before it."""
+    """A bad record or a Python layer's bug need not cost the work that was done before it."""
     try:
         solver.solve()
-    except ProtolintError as error:
-        if monitor.seconds > _WORTH_SAVING and not isinstance(error, DivergedError):
+    except Exception as error:
+        # Memory can run out in the middle of an update, which leaves no state worth having.
+        if monitor.seconds > _WORTH_SAVING and not isinstance(error, DivergedError | MemoryError):
             with suppress(ProtolintError, OSError):
-                solver.snapshot()
+                solver.snapshot_once()
         if latest := solver.snapshots.latest:
-            error.args = (f"{error}\nto resume: {_resume_command(args, latest.state)}",)
+            advice = f"to resume: {_resume_command(args, latest.state)}"
+            if isinstance(error, ProtolintError):
+                error.args = (f"{error}\n{advice}",)
+            else:
+                log.warning("%s", advice)
         raise
 
 
@@ -139,7 +146,7 @@ def _resume_command(args: argparse.Namespace, state: Path) -> str:
     if args.stage:
         words += ["--stage", ",".join(args.stage)]
     for name in _FLAGS_TO_REPEAT.split():
-        if value := getattr(args, name):
+        if (value := getattr(args, name)) and value != caffe_default(name):
             words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
     return shlex.join(args.launcher + words)
 

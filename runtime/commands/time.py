@@ -5,7 +5,7 @@ import logging
 from time import perf_counter
 
 from protolint.cli.arguments import add_input_argument
-from protolint.report.text import printable
+from protolint.report.text import printable, width
 from protolint.wording import counted
 
 from ..executor import Timings
@@ -82,7 +82,7 @@ def _print_table(net: Net, forward: list[float], backward: list[float]) -> None:
             strict=True,
         )
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = zip(row, "<<>>>", widths, strict=True)
-        print("  ".join(f"{cell:{side}{width}}" for cell, side, width in cells))
+        print("  ".join(f"{x:{side}{room + len(x) - width(x)}}" for x, side, room in cells))

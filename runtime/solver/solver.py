@@ -19,6 +19,7 @@ from ..data.paths import locate
 from ..net import Net
 from ..process import next_seed
 from ..weights import FilePath, load_weights
+from .debug_info import debug_lines
 from .group import Group
 from .rates import advance_step, learning_rate
 from .rules import RULES
@@ -80,6 +81,7 @@ class Solver:
         self.observers: list[Observer] = []
         self.poll: Callable[[], Request] = lambda: Request.NONE
         self.stopped_early = False
+        self._has_updated = False
         self.restored: Path | None = None  # The weights that `restore` chose.
         self.snapshots = Snapshots(self.param)
         self._group = group = group or Group()
@@ -93,6 +95,8 @@ class Solver:
             net_options["seed"] = self.param.random_seed
         elif group.size > 1:
             net_options["seed"] = group.from_first(next_seed())
+        if self.param.debug_info:
+            net_options["keep"] = None
         self.net = Net(setup.train, rank=group.rank, ranks=group.size, **net_options)
         graphs = filter(None, setup.tests if group.rank == 0 else ())
         self.test_nets = [Net(graph, **net_options) for graph in graphs]
@@ -130,7 +134,7 @@ class Solver:
         if not self.stopped_early:
             self._finish()
         if self.stopped_early:
-            self._snapshot_once()
+            self.snapshot_once()
         log.info("Optimization stopped early." if self.stopped_early else "Optimization Done.")
 
     def step(self, iterations: int) -> None:
@@ -162,6 +166,7 @@ class Solver:
         if self._is_due(self.param.display):
             log.info("Iteration %d, lr = %g", self.iter, rate)
         self._updater.apply(self.iter, rate)
+        self._has_updated = True
         self.iter += 1
         for observer in self.observers:
             observer.stepped(self.iter, self.smoothed_loss, rate)
@@ -185,6 +190,10 @@ class Solver:
             state = SolverState(self.iter, self._rate_step, "", self._updater.history)
             self.snapshots.write(self.net, state)
 
+    def snapshot_once(self) -> None:
+        if not self.snapshots.latest or self.snapshots.latest.iteration != self.iter:
+            self.snapshot()
+
     def restore(self, state_file: FilePath) -> None:
         """Go on from a snapshot, ours or Caffe's."""
         path, param = Path(state_file), self.param
@@ -201,16 +210,12 @@ class Solver:
 
     def _finish(self) -> None:
         if self.param.snapshot_after_train:
-            self._snapshot_once()
+            self.snapshot_once()
         if self._is_due(self.param.display):
             self._note_loss(self.net.run_forward())
             log.info("Iteration %d, loss = %g", self.iter, self.smoothed_loss)
         if self._is_due(self.param.test_interval):
             self.test_all()
-
-    def _snapshot_once(self) -> None:
-        if not self.snapshots.latest or self.snapshots.latest.iteration != self.iter:
-            self.snapshot()
 
     def _compute_gradients(self) -> None:
         self.net.clear_param_diffs()
@@ -219,6 +224,9 @@ class Solver:
         loss = 0.0
         for _ in range(self.param.iter_size):
             loss += self.net.forward_backward()
+            if self.param.debug_info and self._is_due(self.param.display):
+                for line in debug_lines(self.net):
+                    log.info("    %s", line)
             if not math.isfinite(loss):
                 raise self._diverged(loss)
         self._note_loss(loss / self.param.iter_size)
@@ -267,8 +275,13 @@ class Solver:
         layer = self.net.first_non_finite()
         if layer is None:
             return DivergedError(summary)
-        is_data = not layer.node.bottoms
-        advice = "check its data" if is_data else "try a lower `base_lr`, or `clip_gradients`"
+        if not layer.node.bottoms:
+            advice = "check its data"
+        elif self._has_updated:
+            advice = "try a lower `base_lr`, or `clip_gradients`"
+        else:
+            weights = "the loaded weights" if self.loaded else "the fillers"
+            advice = f"no weight has changed yet, so check {weights} and the range of its input"
         problem = f"is the first with values that are not finite: {summary}; {advice}"
         return DivergedError(str(layer.error(problem)))
 

@@ -73,6 +73,8 @@ def read_state(path: Path, rule: type[Rule], like: Sequence[Array]) -> SolverSta
                 f"where this net needs {array.shape}"
             )
         history.append(blob_values(blob).reshape(array.shape))
+        if np.isnan(history[-1]).any():
+            raise ProtolintError(f"{path} is damaged: its history {index} holds NaN")
     for slot, squares in enumerate(rule.squares):
         _check_signs(path, rule, history[slot * count : (slot + 1) * count], squares)
     return SolverState(iteration, step, name, history)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import protolint.runtime as caffe
+from protolint.report.text import width
 from tests.runtime.nets import assert_close
 from tests.runtime.training import record, samples
 from tests.runtime.training.record import RECORDED, needs_caffe
@@ -108,6 +109,61 @@ def test_divergence_names_the_first_layer(protolint):
     assert sorted(files_in("out")) == ["run_iter_2.caffemodel", "run_iter_2.solverstate"]
 
 
+def test_the_rate_is_not_blamed_before_the_first_update(protolint):
+    solver = write_solver(SHORT)
+    net = caffe.get_solver(solver).net
+    net.params["conv"][0].data[0] = float("nan")
+    net.save("bad.caffemodel")
+    printed = protolint("run", solver, "-weights", "bad.caffemodel", status=1)
+    assert re.search("`conv` is the first .* check the loaded weights", printed)
+
+
+def test_a_state_or_mean_that_holds_nan_is_named(protolint):
+    caffe.get_solver(write_solver(SHORT)).snapshot()
+    state = caffe.proto.caffe_pb2.SolverState()
+    state.ParseFromString(Path("out/run_iter_0.solverstate").read_bytes())
+    state.history[1].data[0] = float("nan")
+    Path("bad.solverstate").write_bytes(state.SerializeToString())
+    flags = "-snapshot", "bad.solverstate", "--overwrite"
+    printed = protolint("run", "solver.prototxt", *flags, status=1)
+    assert "bad.solverstate is damaged: its history 1" in printed
+
+    mean = caffe.io.array_to_blobproto(samples.MEAN * float("nan"))
+    Path("mean.binaryproto").write_bytes(mean.SerializeToString())
+    Path("net.prototxt").write_text(samples.lmdb_net(transform=samples.MEAN_FILE))
+    assert "mean.binaryproto is damaged" in protolint("time", "net.prototxt", status=1)
+
+
+def test_flags_of_caffes_shell_scripts_are_taken(protolint):
+    flags = "-weights", "", "--snapshot=", "-alsologtostderr", "--logtostderr=1", "-log_dir=logs"
+    protolint("train", "-solver", write_solver(SHORT), *flags)
+    assert "Optimization Done." in Path("logs/caffe.INFO").read_text()
+
+
+def test_the_resume_command_keeps_the_effects_of_signals(protolint):
+    protolint("run", write_solver(SHORT))
+    printed = protolint("run", "solver.prototxt", "-sighup_effect", "none", status=1)
+    assert "run_iter_6.solverstate --sighup-effect none\n" in printed
+
+
+def test_debug_info_logs_the_mean_magnitudes(protolint):
+    solver = write_solver(SHORT + "debug_info: true")
+    printed = protolint("run", solver)
+    net = caffe.get_solver(solver).net
+    net.forward()
+    net.backward()
+    expected = {
+        "[Forward] Layer source, top blob data data": samples.ROWS[:5],
+        "[Forward] Layer tanh, top blob tanh data": net.blobs["tanh"].data,
+        "[Backward] Layer tanh, bottom blob conv diff": net.blobs["conv"].diff,
+        "[Backward] Layer conv, param blob 0 diff": net.params["conv"][0].diff,
+    }
+    for text, values in expected.items():
+        logged = re.findall(rf"{re.escape(text)}: (\S+)", printed)
+        assert len(logged) == 3
+        assert float(logged[0]) == pytest.approx(abs(values).mean(), rel=1e-4)
+
+
 def test_a_label_out_of_range_is_named(protolint):
     samples.write_hdf5("first.h5", data=samples.ROWS, label=samples.LABELS + 7)
     assert re.search(r"`\w+`.* label [789]", protolint("run", write_solver(SHORT), status=1))
@@ -119,6 +175,45 @@ def test_a_bad_record_late_in_a_run_costs_no_work(protolint, monkeypatch):
     source = samples.data_net("ImageData", samples.LIST, batch=1)
     printed = protolint("run", write_solver(ENDLESS, training_net(source=source)), status=1)
     assert "--snapshot out/run_iter_3.solverstate" in printed
+
+
+FAILING_LAYER = """
+import caffe
+
+class Failing(caffe.Layer):
+    passes = 0
+
+    def reshape(self, bottom, top):
+        top[0].reshape(1)
+
+    def forward(self, bottom, top):
+        self.passes += 1
+        if self.passes > 3:
+            raise KeyError("a bug")
+"""
+
+
+def test_a_python_layers_exception_late_in_a_run_costs_no_work():
+    Path("failing.py").write_text(FAILING_LAYER)
+    layer = """layer { name: "py" type: "Python" top: "py"
+        python_param { module: "failing" layer: "Failing" } }"""
+    script = """from protolint.cli import main; from protolint.runtime.commands import run
+run._WORTH_SAVING = 0; main()"""
+    solver = write_solver(ENDLESS, training_net() + layer)
+    command = [sys.executable, "-c", script, "run", solver, "--allow-python"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    assert "KeyError: 'a bug'" in printed
+    assert "--snapshot out/run_iter_3.solverstate --allow-python" in printed
+
+
+def test_names_stay_text_and_keep_the_columns_straight(protolint):
+    net = training_net().replace('"loss"', r'"\033[2J[/b]\n::error"').replace('"tanh"', '"双曲"')
+    printed = protolint("run", write_solver(SHORT, net), "--metrics", "metrics.csv")
+    printed += Path("metrics.csv").read_text()
+    printed += protolint("time", "net.prototxt", "-iterations", 1)
+    assert "\033" not in printed
+    assert "\n::error" not in printed
+    assert len({width(line) for line in printed.splitlines() if line.endswith("%")}) == 1
 
 
 def started(*arguments):
