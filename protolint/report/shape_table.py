@@ -22,6 +22,7 @@ from protolint.schema.message import Message
 from protolint.wording import counted, listed
 
 _GAP = "  "
+_WIDEST_COLUMN = 500  # Every row is padded to it.
 
 
 class _Column(NamedTuple):
@@ -181,8 +182,8 @@ def _table(columns: tuple[_Column, ...], rows: list[_Row], style: Style) -> Iter
 
 
 def _fitted(columns: tuple[_Column, ...], natural: list[int], style: Style) -> dict[int, int]:
-    """The width of each column that is shown. Only a terminal loses anything."""
-    widths = dict(enumerate(natural))
+    """The width of each column that is shown. Only a terminal loses anything of usual size."""
+    widths = {index: min(room, _WIDEST_COLUMN) for index, room in enumerate(natural)}
     titles = [column.title for column in columns]
     for economy in _ECONOMIES if style.is_terminal else ():
         if sum(widths.values()) + len(_GAP) * (len(widths) - 1) <= style.width:

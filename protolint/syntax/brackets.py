@@ -23,7 +23,7 @@ def rebalance(tokens: list[Token], source: Source, findings: list[Finding]) -> l
         for index, token in enumerate(tokens)
         if token.type == "BLOCK_START" and token.value == anchor and not inline_net
     ]
-    mender = _Mender(source, findings)
+    mender = _Mender(source, findings, by_layer=not inline_net)
     for start, end in pairwise([0, *cuts, len(tokens)]):
         mender.mend(tokens[start:end])
     return mender.mended
@@ -40,8 +40,9 @@ def _starts_layer(token: Token) -> bool:
 
 
 class _Mender:
-    def __init__(self, source: Source, findings: list[Finding]) -> None:
+    def __init__(self, source: Source, findings: list[Finding], *, by_layer: bool) -> None:
         self.source = source
+        self.by_layer = by_layer  # Over a whole net, some odd indentation is likely to mislead.
         self.findings = findings
         self.mended: list[Token] = []
         self.open: list[Token] = []
@@ -51,7 +52,9 @@ class _Mender:
 
     def mend(self, tokens: list[Token]) -> None:
         unclosed = sum((token.type in _OPENERS) - (token.type == "CLOSE") for token in tokens)
-        self.in_closed_run = self._closed_by_indentation(tokens) if unclosed < 0 else set()
+        # A name without its `{` is a surer cause than any indentation.
+        is_unexplained = unclosed < 0 and self.by_layer and all(t.type != "NAME" for t in tokens)
+        self.in_closed_run = self._closed_by_indentation(tokens) if is_unexplained else set()
         for token, following in zip(tokens, [*tokens[1:], None], strict=False):
             while unclosed > 0 and self._is_outside_block(token):
                 self._close_block()
@@ -118,7 +121,7 @@ class _Mender:
             return False
         depth, next_depth = self._depth_past_block(token), self._depth_past_block(following)
         if len(self.open) > 1:
-            if depth == 0 or next_depth is None:
+            if depth == 0 or next_depth is None or not self.by_layer:
                 return False
             return next_depth >= 0 if following.type == "CLOSE" else next_depth > 0
         if (depth or 0) > 0:

@@ -82,3 +82,9 @@ def test_names_stay_text_in_a_picture(run, hostile):
         pytest.skip("needs Graphviz")
     run(["graph", "-o", "net.svg"], hostile)
     assert not [node for node in ElementTree.parse("net.svg").iter() if "script" in node.tag]
+
+
+def test_one_long_name_does_not_widen_every_row(run):
+    source = f'layer {{ name: "{"x" * 100_000}" type: "Input" top: "a" }}'
+    out, _ = run(["shapes"], source + 'layer { type: "ReLU" bottom: "a" top: "a" }' * 100)
+    assert len(out) < 100_000

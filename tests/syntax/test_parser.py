@@ -217,3 +217,8 @@ def test_any_text_gives_a_tree_whose_spans_nest(text):
     tree = parsed(text)
     check(tree.root)
     assert all(0 <= found.span.start <= found.span.end <= len(text) for found in tree.findings)
+
+
+def test_odd_indentation_is_not_blamed_for_a_missing_opening_brace():
+    text = 'layer {\nname: "a"\n  top: "a"\n}\nlayer\n  name: "b"\n}\n'
+    assert problems(text) == [("unbalanced-brackets", 5)]
