@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO, cast
 
+from protolint.report.streams import discard
 from protolint.report.text import printable
 
 _RUNTIME = logging.getLogger(__name__.rpartition(".commands")[0])
@@ -35,15 +36,15 @@ class _Log(logging.Handler):
 
     def __init__(self, stream: TextIO) -> None:
         super().__init__(logging.INFO)
-        self._stream: TextIO | None = stream
+        self._stream = stream
 
     def emit(self, record: logging.LogRecord) -> None:
-        if stream := self._stream:
-            try:
-                print(CaffeFormat().format(record), file=stream, flush=True)
-            except OSError as error:
-                self._stream = None
-                _RUNTIME.warning("the log %s ends here: %s", stream.name, error.strerror)
+        try:
+            print(CaffeFormat().format(record), file=self._stream, flush=True)
+        except OSError as error:
+            self.setLevel(logging.CRITICAL)  # Above anything that the runtime logs.
+            discard(self._stream)
+            _RUNTIME.warning("the log %s ends here: %s", self._stream.name, error.strerror)
 
 
 def on_terminal() -> bool:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from protolint.errors import ProtolintError, UsageError
+from protolint.report.streams import discard
 from protolint.report.text import printable
 
 from ..solver.group import Group, MpiGroup
@@ -81,11 +82,20 @@ def _train(args: argparse.Namespace, group: Group) -> int:
             solver.observers.append(monitor)
             _solve(args, solver, monitor)
     if leads:
-        for line in monitor.summary(sys.stdout.encoding or ""):
-            print(printable(line))
-        if solver.stopped_early and solver.snapshots.latest:
-            print(printable(f"Resume with: {_resume_command(args, solver.snapshots.latest.state)}"))
+        _summarise(args, solver, monitor)
     return 128 + (signals.stopped_by or signal.SIGTERM) if solver.stopped_early else 0
+
+
+def _summarise(args: argparse.Namespace, solver: Solver, monitor: Monitor) -> None:
+    lines = list(monitor.summary(sys.stdout.encoding or ""))
+    if solver.stopped_early and solver.snapshots.latest:
+        lines.append(f"Resume with: {_resume_command(args, solver.snapshots.latest.state)}")
+    try:
+        print("\n".join(map(printable, lines)), flush=True)
+    except OSError:
+        if not solver.stopped_early:
+            raise
+        discard(sys.stdout)  # Ctrl-C also ends the `tee` of a pipeline. The signal is the news.
 
 
 def _solve(args: argparse.Namespace, solver: Solver, monitor: Monitor) -> None:
@@ -121,6 +131,8 @@ def _prepare(args: argparse.Namespace, group: Group) -> Solver:
         group.from_first(None)
     weights = [] if args.snapshot else args.weights
     solver = Solver(analysis, weights=weights, group=group, **net_options(args))
+    if not args.overwrite:
+        solver.snapshots.spare_newcomers()
     if args.snapshot:
         solver.restore(args.snapshot)
     return solver

@@ -1,6 +1,7 @@
 """The snapshots of one run: their names, their folder, and what is already there."""
 
 import logging
+import os
 import re
 import tempfile
 from pathlib import Path
@@ -40,6 +41,7 @@ class Snapshots:
         self._name = re.compile(
             re.escape(stem.name) + r"(\d+)\.(?:caffemodel|solverstate)(?:\.h5)?"
         )
+        self._replaceable: set[str] | None = None  # The names of files. None is all of them.
         self.latest: Snapshot | None = None
 
     def prepare(self) -> None:
@@ -61,6 +63,10 @@ class Snapshots:
         files = self._folder.iterdir() if self._folder.is_dir() else ()
         return sorted((int(m[1]), file) for file in files if (m := self._name.fullmatch(file.name)))
 
+    def spare_newcomers(self) -> None:
+        """From now on, replace no snapshot that a run beside this one writes."""
+        self._replaceable = {file.name for _, file in self.existing()}
+
     def remove_unfinished(self) -> None:
         """Remove the temporary files of a run that was killed while it wrote a snapshot."""
         for file in self._folder.glob(".*.tmp"):
@@ -74,12 +80,9 @@ class Snapshots:
                     f"has weights that are not finite at iteration {state.iteration}, "
                     "so no snapshot was written; try a lower `base_lr`, or `clip_gradients`"
                 )
-        suffix, kind = (".h5", "HDF5") if self._hdf5 else ("", "binary proto")
-        name = f"{self._prefix}_iter_{state.iteration}"
-        weights, state_file = (
-            Path(f"{name}.caffemodel{suffix}"),
-            Path(f"{name}.solverstate{suffix}"),
-        )
+        snapshot = self._claim(state.iteration)
+        _, weights, state_file = snapshot
+        kind = "HDF5" if self._hdf5 else "binary proto"
         log.info("Snapshotting to %s file %s", kind, weights)
         self._folder.mkdir(parents=True, exist_ok=True)
         # The state takes its name last, so a state that exists has its weights beside it.
@@ -87,7 +90,21 @@ class Snapshots:
             write_state(temporary, state._replace(weights_file=str(weights)), as_hdf5=self._hdf5)
             save_weights(net, weights, hdf5=self._hdf5, diffs=self._param.snapshot_diff)
         log.info("Snapshotting solver state to %s file %s", kind, state_file)
-        self.latest = Snapshot(state.iteration, weights, state_file)
+        self.latest = snapshot
+
+    def _claim(self, iteration: int) -> Snapshot:
+        name, suffix = f"{self._prefix}_iter_{iteration}", ".h5" if self._hdf5 else ""
+        weights = Path(f"{name}.caffemodel{suffix}")
+        if self._replaceable is not None:
+            if weights.exists() and weights.name not in self._replaceable:
+                self._prefix += f"_{os.getpid()}"
+                log.warning(
+                    'another run wrote %s, so this one goes on with `snapshot_prefix: "%s"`',
+                    *(weights, self._prefix),
+                )
+                return self._claim(iteration)
+            self._replaceable.add(weights.name)
+        return Snapshot(iteration, weights, Path(f"{name}.solverstate{suffix}"))
 
 
 def weights_for(state_file: Path, recorded: str) -> Path:

@@ -93,6 +93,20 @@ def test_another_runs_snapshots_are_kept_and_the_printed_command_resumes_it(prot
     protolint("run", "solver.prototxt", "-snapshot", "other/run_iter_2.solverstate", status=1)
 
 
+def test_two_runs_at_once_keep_their_snapshots_apart(protolint, monkeypatch):
+    solve, theirs = caffe.Solver.solve, Path("out/run_iter_4.caffemodel")
+
+    def solve_beside_another(solver):
+        theirs.write_bytes(b"theirs")
+        solve(solver)
+
+    monkeypatch.setattr(caffe.Solver, "solve", solve_beside_another)
+    printed = protolint("run", write_solver(SHORT))
+    assert theirs.read_bytes() == b"theirs"
+    assert f"another run wrote {theirs}" in printed
+    assert f"Weights: out/run_{os.getpid()}_iter_6.caffemodel" in printed
+
+
 def test_the_snapshot_folder_is_tested_before_the_first_step(protolint):
     Path("out").touch()
     printed = protolint("run", write_solver(SHORT), status=1)
@@ -239,6 +253,14 @@ def test_a_signal_snapshots_and_stops(number):
     assert process.returncode == 128 + number
     assert Path(re.search(r"Resume with: .* --snapshot (\S+)", printed)[1]).is_file()
     assert len(files_in("out")) == 4
+
+
+def test_a_run_outlives_its_pipe_and_still_reports_the_signal():
+    process = started(*PROTOLINT, "run", write_solver(ENDLESS))
+    process.stdout.close()
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == 130
+    assert len(files_in("out")) == 2
 
 
 KILLED_WHILE_WRITING = """
