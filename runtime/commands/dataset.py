@@ -1,6 +1,10 @@
 """`protolint dataset`: build an LMDB and its mean file."""
 
 import argparse
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from protolint.errors import UsageError
@@ -54,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     shuffle = bool(samples.classes) if args.shuffle is None else args.shuffle
     seed = args.seed if shuffle else None
     recipe = Recipe(args.resize, args.keep_sizes, args.gray, args.encode, seed)
-    with progress_bar(len(samples.labels)) as bar:
+    with _exiting_on_sigterm(), progress_bar(len(samples.labels)) as bar:
         built = build_database(samples, output, recipe, bar.advance)
     size = "shape " + str(built.shape) if built.shape else "mixed sizes"
     labels = f"labels {min(samples.labels)} to {max(samples.labels)}"
@@ -65,6 +69,11 @@ def run(args: argparse.Namespace) -> int:
         lines.append(" ".join(f"mean_value: {mean:.4g}" for mean in built.channel_means))
     if built.classes_file:
         lines.append(f"Class names: {built.classes_file}")
+    if samples.skipped:
+        files = counted(len(samples.skipped), "file")
+        lines.append(
+            f"note: left out {files} with no image extension, such as {samples.skipped[0]}"
+        )
     classes = len(set(samples.labels))
     if (
         not shuffle
@@ -74,3 +83,13 @@ def run(args: argparse.Namespace) -> int:
         lines.append("note: the records are sorted by label; for training, pass --shuffle")
     print("\n".join(map(printable, lines)))
     return 0
+
+
+@contextmanager
+def _exiting_on_sigterm() -> Iterator[None]:
+    """By an exception, so that the unfinished database is removed."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

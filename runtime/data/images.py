@@ -1,5 +1,6 @@
 """Image files and Datum records as arrays of (channels, height, width), with colours in BGR."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from protolint.schema.binary import binary_class
 Image = NDArray[Any]  # Of bytes, or of floats if a record holds those.
 
 Datum = binary_class("Datum")
-IMAGE_SUFFIX = re.compile(r"\.(bmp|jp2|jpe?g?|p[bgp]m|png|tiff?|webp)", re.IGNORECASE)
+IMAGE_SUFFIX = re.compile(r"\.(bmp|jp2|jfif|jpe?g?|p[bgp]m|png|tiff?|webp)", re.IGNORECASE)
 
 
 class Sample(NamedTuple):
@@ -52,12 +53,17 @@ def encode_image(image: Image, extension: str) -> bytes:
     return bytes(opencv().imencode(f".{extension}", image.transpose(1, 2, 0))[1])
 
 
-def image_files(folder: Path) -> list[Path]:
-    """Those in a folder and below it, in order, without the hidden ones."""
-    paths = folder.rglob("[!.]*")
-    return sorted(
-        path for path in paths if IMAGE_SUFFIX.fullmatch(path.suffix) and not path.is_dir()
-    )
+def visible_files(folder: Path) -> list[Path]:
+    """Those in a folder and below it, in order, without hidden files and hidden folders."""
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder, onerror=_fail):
+        folders[:] = [name for name in folders if name[0] != "."]
+        files += (Path(parent, name) for name in names if name[0] != ".")
+    return sorted(files)
+
+
+def _fail(error: OSError) -> None:
+    raise error
 
 
 def read_file(path: Path) -> bytes:

@@ -16,7 +16,7 @@ from protolint.errors import ProtolintError, UsageError
 from protolint.lists import ListError, image_entries, list_lines
 
 from ..arrays import Array
-from ..data.images import image_files
+from ..data.images import IMAGE_SUFFIX, visible_files
 from ..data.paths import base_folder
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
@@ -37,6 +37,7 @@ class Samples:
     image: Callable[[int], Path | Array]
     origin: Callable[[int], str]  # How a message names a sample.
     classes: Sequence[str] = ()
+    skipped: Sequence[Path] = ()  # The files in a class's folder that are not named as images.
 
 
 def read_samples(
@@ -92,16 +93,17 @@ def _from_folders(parent: Path, classes_file: Path | None) -> Samples:
         classes = [name for _, name in list_lines(classes_file)]
     numbers = {name: label for label, name in enumerate(classes)}
     files: list[Path] = []
+    skipped: list[Path] = []
     labels: list[int] = []
     for folder in folders:
         if folder.name not in numbers:
             raise ProtolintError(f"the class folder {folder} has no line in {classes_file}")
-        found = image_files(folder)
-        if not found:
+        for file in visible_files(folder):
+            (files if IMAGE_SUFFIX.fullmatch(file.suffix) else skipped).append(file)
+        if len(files) == len(labels):
             raise ProtolintError(f"the class folder {folder} holds no images")
-        files += found
-        labels += [numbers[folder.name]] * len(found)
-    return Samples(labels, files.__getitem__, lambda i: str(files[i]), classes)
+        labels += [numbers[folder.name]] * (len(files) - len(labels))
+    return Samples(labels, files.__getitem__, lambda i: str(files[i]), classes, skipped)
 
 
 def _from_cifar(paths: Sequence[Path]) -> Samples:

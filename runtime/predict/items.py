@@ -12,7 +12,7 @@ from protolint.layers.dims import differ
 from protolint.wording import shape_text
 
 from ..arrays import Array
-from ..data.images import BadImageError, decode_image, image_files, read_file
+from ..data.images import IMAGE_SUFFIX, BadImageError, decode_image, read_file, visible_files
 from ..dataset.sources import read_array
 from ..deploy.preprocessing import Preprocessing
 
@@ -30,11 +30,15 @@ def input_files(arguments: Sequence[str]) -> list[Path]:
     for path in map(Path, arguments):
         if not path.exists():
             raise UsageError(f"cannot find {path}")
-        found = sorted([*image_files(path), *path.rglob("[!.]*.npy")]) if path.is_dir() else [path]
+        found = list(filter(_is_input, visible_files(path))) if path.is_dir() else [path]
         if not found:
             raise UsageError(f"the folder {path} holds no images or .npy files")
         files += found
     return files
+
+
+def _is_input(file: Path) -> bool:
+    return file.suffix == ".npy" or bool(IMAGE_SUFFIX.fullmatch(file.suffix))
 
 
 def read_numbers(path: Path) -> Array:

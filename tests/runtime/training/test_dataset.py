@@ -1,4 +1,5 @@
 import gzip
+import signal
 import struct
 from pathlib import Path
 
@@ -144,6 +145,23 @@ def class_folders(parent, *names):
 def test_folders_named_by_numbers_are_in_numeric_order(protolint):
     protolint("dataset", class_folders("digits", "10", "2", "1"), "new")
     assert Path("new_classes.txt").read_text().split() == ["1", "2", "10"]
+
+
+def test_hidden_folders_are_passed_over_and_other_files_are_mentioned(protolint):
+    class_folders("photos", "ant", "bee", "ant/.ipynb_checkpoints")
+    Path("photos/bee/1.heic").touch()
+    printed = protolint("dataset", "photos", "new")
+    assert "Wrote 2 records" in printed
+    assert "left out 1 file with no image extension, such as photos/bee/1.heic" in printed
+
+
+def test_sigterm_leaves_nothing_behind(protolint, monkeypatch):
+    before = set(Path().iterdir())
+    advance = "protolint.runtime.commands.progress.Bar.advance"
+    monkeypatch.setattr(advance, lambda *_: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(SystemExit, match="143"):
+        protolint(*FROM_LIST, "new")
+    assert set(Path().iterdir()) == before
 
 
 def test_a_second_set_takes_its_labels_from_the_first(protolint):
