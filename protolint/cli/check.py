@@ -1,6 +1,7 @@
 """`protolint check`."""
 
 import argparse
+import atexit
 import gc
 import os
 import sys
@@ -59,7 +60,9 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError(f"--statistics has no {args.output_format} form; use json")
     if args.add_ignores and args.diff:
         raise UsageError("--add-ignores always writes, so it cannot go with --diff")
-    gc.set_threshold(100_000)  # Nearly all that a check allocates lives to its end.
+    # Nearly all that a check allocates lives to its end, and need not be collected even then.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     batch = Batch(args)
     task = partial(_fix, unsafe=args.unsafe_fixes) if args.fix or args.diff else _check
     outcomes = list(batch.outcomes(task))

@@ -1,10 +1,10 @@
 """The schemas that files are read with: BVLC Caffe's, its forks' additions, and a user's own."""
 
 from functools import cache, lru_cache
-from importlib.resources import files
 from pathlib import Path
 
 from protolint.errors import UsageError
+from protolint.grammar import read_grammar
 from protolint.limits import MAX_FILE_BYTES
 from protolint.schema.model import Schema
 from protolint.schema.proto import read_proto
@@ -74,5 +74,4 @@ def _user_schema(path: str, content: bytes) -> Schema:
 
 
 def _add_packaged(schema: Schema, name: str, fork: str | None = None) -> None:
-    text = files("protolint.grammar").joinpath(name).read_text(encoding="utf-8")
-    read_proto(text, name, schema, fork)
+    read_proto(read_grammar(name), name, schema, fork)

@@ -1,11 +1,12 @@
 """The Lark parser for `grammar/prototxt.lark`, and how its rules build the tree."""
 
 from functools import cache
-from importlib.resources import files
+from importlib.util import cache_from_source
 from typing import Any
 
 from lark import Lark, Transformer
 
+from protolint.grammar import read_grammar
 from protolint.syntax.tree import Block, Entry, Field, Scalar, ValueList
 
 
@@ -66,8 +67,10 @@ class _TreeBuilder(Transformer[Any, list[Field]]):
 
 @cache
 def lark_parser() -> Lark:
-    grammar = files("protolint.grammar").joinpath("prototxt.lark").read_text("utf-8")
-    return Lark(grammar, parser="lalr", lexer="basic", transformer=_TreeBuilder())
+    # Building the tables takes longer than checking a net, so they are kept beside the bytecode.
+    tables = cache_from_source(__file__).removesuffix(".pyc") + ".tables"
+    grammar = read_grammar("prototxt.lark")
+    return Lark(grammar, parser="lalr", lexer="basic", transformer=_TreeBuilder(), cache=tables)
 
 
 def terminal(name: str) -> str:
