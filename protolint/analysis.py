@@ -61,7 +61,7 @@ def _add_graphs(analysis: Analysis, state: State | None) -> None:
     document, options = analysis.document, analysis.options
     if document.kind == "solver":
         analysis.solver = solver = set_up_solver(document, options, state)
-        analysis.graphs = list(filter(None, [solver.train, *solver.tests]))
+        analysis.graphs = solver.graphs
     elif state is not None:
         analysis.graphs = [build_graph(document, state, options)]
     else:

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Literal
 
 from protolint.errors import UsageError
+from protolint.files import absolute
 from protolint.findings import Finding
 from protolint.layers import all_specs
 from protolint.limits import MAX_FILE_BYTES, MAX_LAYERS, LimitError
 from protolint.options import Options
 from protolint.schema.bind import Binder
-from protolint.schema.dialects import FORKS, load_schema
+from protolint.schema.dialects import DIALECTS, load_schema
 from protolint.schema.legacy import lower_net, lower_solver
 from protolint.schema.message import Message, message_class
 from protolint.schema.model import Schema
@@ -77,7 +78,7 @@ def read_source(path: str | os.PathLike[str], options: Options | None = None) ->
     """Raises OSError. Of an oversized file, only enough is read for the parser to refuse it."""
     name = os.fspath(path)
     if options and options.unsaved:
-        text = options.unsaved.get(os.path.abspath(name))  # noqa: PTH100 - links stay unresolved
+        text = options.unsaved.get(absolute(name))
         if text is not None:
             return Source(name, text)
     with Path(name).open("rb") as file:
@@ -87,8 +88,8 @@ def read_source(path: str | os.PathLike[str], options: Options | None = None) ->
 
 def load(source: Source, options: Options, kind: Kind | None = None) -> Document:
     """Parse, bind and lower. `kind` says what the file must be, where the caller knows."""
-    if options.dialect not in ("auto", "bvlc", *FORKS):
-        dialects = ", ".join(("auto", "bvlc", *FORKS))
+    if options.dialect not in DIALECTS:
+        dialects = ", ".join(DIALECTS)
         raise UsageError(f"unknown dialect `{options.dialect}`; choose from {dialects}")
     schema = load_schema(options.proto)
     tree = parse(source)

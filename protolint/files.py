@@ -4,7 +4,13 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
+
+
+def absolute(path: str | os.PathLike[str]) -> Path:
+    """Without `..`, but with symbolic links left as they are."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def find_input(name: str, named_in: str) -> Path | None:
@@ -16,6 +22,11 @@ def find_input(name: str, named_in: str) -> Path | None:
         if os.path.exists(folder / name):  # noqa: PTH110
             return folder / name
     return None
+
+
+def read_grammar(name: str) -> str:
+    """The text of a file of `grammar/`, such as "forks/ssd.proto"."""
+    return Path(import_module("protolint.grammar").__path__[0], name).read_text(encoding="utf-8")
 
 
 @contextmanager

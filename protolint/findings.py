@@ -31,6 +31,10 @@ class Fix(NamedTuple):
     def replace(cls, span: Span, text: str, title: str, *, safe: bool) -> "Fix":
         return cls(title, (Edit(span.start, span.end, text),), safe)
 
+    @classmethod
+    def change_to(cls, span: Span, word: str, *, quote: str = "", safe: bool = False) -> "Fix":
+        return cls.replace(span, quote + word + quote, f"Change to `{word}`", safe=safe)
+
 
 class Label(NamedTuple):
     """Another place that takes part in a finding, possibly in another file."""

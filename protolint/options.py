@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from protolint.graph.model import Inputs, Layer
 from protolint.layers.base import Shape
@@ -22,7 +23,7 @@ class Options:
     from_scratch: bool = False  # Training is about to start, and no weights will be loaded.
     exact_paths: bool = False  # Never take a file beside the solver for the net that it names.
     probe: ShapeProbe | None = None
-    unsaved: Mapping[str, str] = field(default_factory=dict)  # An editor's texts, by absolute path.
+    unsaved: Mapping[Path, str] = field(default_factory=dict)  # An editor's, by absolute path.
 
     def inputs_for(self, path: str) -> Inputs:
         """The shapes for one net file, which may be the one that a solver names."""

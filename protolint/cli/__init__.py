@@ -2,14 +2,13 @@
 
 import argparse
 import io
-import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib import import_module
 
 from protolint import __version__
 from protolint.errors import ProtolintError
+from protolint.report.streams import discard
 from protolint.report.text import printable
 
 # Only the module of the command that is run gets imported.
@@ -46,11 +45,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ProtolintError as error:
         return _fail(str(error), error.exit_code)
     except BrokenPipeError:
-        _discard_output()
+        discard(sys.stdout)
         return _fail("the output was closed before everything was written", _PIPE_CLOSED)
     except OSError as error:
         if error.filename is None:
-            _discard_output()
+            discard(sys.stdout)
         place = f"{error.filename}: " if error.filename else ""
         return _fail(f"{place}{error.strerror or error}", 2)
     except MemoryError:
@@ -88,9 +87,3 @@ def _fail(message: str, status: int) -> int:
     lines = message.split("\n")
     print("error: " + "\n  ".join(map(printable, lines)), file=sys.stderr)
     return status
-
-
-def _discard_output() -> None:
-    """Keep Python from trying, at exit, to write what could not be written."""
-    with suppress(OSError):  # A stream that a caller put in its place may have no descriptor.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

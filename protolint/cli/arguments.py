@@ -4,8 +4,8 @@ import argparse
 import re
 from dataclasses import fields
 
-from protolint.project.config import DIALECTS
 from protolint.project.settings import Project
+from protolint.schema.dialects import DIALECTS
 
 
 def add_schema_arguments(parser: argparse.ArgumentParser) -> None:

@@ -44,7 +44,7 @@ class Outcome(NamedTuple):
     diagnostics: Sequence[Diagnostic] = ()
     fixes: int = 0
     nets: Sequence[str] = ()  # The files that a solver names.
-    sources: Sequence[str] = ()  # The blobs that `--input` can give a shape.
+    open_tops: Sequence[str] = ()  # The blobs that `--input` can give a shape.
 
 
 Task = Callable[[Source, Project], Outcome]

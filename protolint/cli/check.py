@@ -109,24 +109,21 @@ def _fix(source: Source, project: Project, unsafe: bool) -> Outcome:
 
 def _outcome(analysis: Analysis) -> Outcome:
     own, *nets = analysis.documents
-    paths = [os.path.realpath(net.source.path) for net in nets]
-    sources = [
-        top.name
-        for graph in analysis.graphs
-        for layer in graph.layers
-        if not layer.bottoms or layer.spec is None or layer.type == "Python"
-        for top in layer.tops
-    ]
-    is_caffe = own.kind != "other"
-    return Outcome(own.source.path, is_caffe, None, analysis.diagnostics, 0, paths, sources)
+    return Outcome(
+        own.source.path,
+        is_caffe=own.kind != "other",
+        diagnostics=analysis.diagnostics,
+        nets=[os.path.realpath(net.source.path) for net in nets],
+        open_tops=[top.name for graph in analysis.graphs for top in graph.open_tops],
+    )
 
 
 def _warn_of_idle_inputs(batch: Batch, outcomes: Sequence[Outcome]) -> None:
     """A misspelt name would leave the shapes unknown, and the check would pass for that."""
-    sources = {name for outcome in outcomes for name in outcome.sources}
+    tops = {name for outcome in outcomes for name in outcome.open_tops}
     for name in batch.project.inputs:
-        if sources and name not in sources:
-            near = closest(name, sources)
+        if tops and name not in tops:
+            near = closest(name, tops)
             hint = f"; did you mean `{near}`?" if near else ""
             batch.say(Severity.WARNING, f"--input: no source layer has a top `{name}`{hint}")
 

@@ -49,8 +49,9 @@ def run(args: argparse.Namespace) -> int:
         raise ProtolintError(f"the net has {size}; past {_MAX_LAYERS:,}, only .dot can be written")
     write_atomically(args.output, dot if suffix == ".dot" else _render(dot, suffix))
     marked = sum(found.severity is not Severity.NOTE for found in diagnostics)
-    remark = f", with {counted(marked, 'finding')} that `protolint check` explains" * bool(marked)
-    print(f"Wrote {printable(str(args.output))}: {counted(len(graph.layers), 'layer')}{remark}.")
+    remark = f", with {counted(marked, 'finding')} that `protolint check` explains"
+    wrote = f"Wrote {printable(str(args.output))}: {counted(len(graph.layers), 'layer')}"
+    print(f"{wrote}{remark}." if marked else f"{wrote}.")
     return 0
 
 

@@ -74,17 +74,8 @@ def _first_record(layer: Layer) -> Sequence[Shape | None] | None:
         return None
 
 
-def open_layers(graph: Graph) -> list[Layer]:
-    """Those whose tops `--input` can set."""
-    return [
-        layer
-        for layer in graph.layers
-        if not layer.bottoms or not layer.spec or layer.type == "Python"
-    ]
-
-
 def _check_input_names(graph: Graph, names: list[str]) -> None:
-    tops = [top.name for layer in open_layers(graph) for top in layer.tops]
+    tops = [top.name for top in graph.open_tops]
     for name in names:
         if name not in tops:
             known = f"they are {listed(map(quoted, tops[:10]))}" if tops else "it has none"

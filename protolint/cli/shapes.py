@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from protolint.cli.arguments import add_color_argument
-from protolint.cli.one_graph import add_graph_arguments, load_graph, open_layers
+from protolint.cli.one_graph import add_graph_arguments, load_graph
 from protolint.graph.model import Graph
 from protolint.report.shape_table import shape_table
 from protolint.report.shapes import as_json
@@ -42,11 +42,10 @@ def run(args: argparse.Namespace) -> int:
 
 def _advice(graph: Graph) -> str:
     """How to fill in the first shape that the files leave open."""
-    for layer in open_layers(graph):
-        for top in layer.tops:
-            if top.readers and (top.shape is None or None in top.shape) and not top.broken:
-                sizes = top.shape if top.shape and len(top.shape) == 4 else (None,) * 4
-                pairs = zip(sizes, "NCHW", strict=True)
-                example = ",".join(str(size or letter) for size, letter in pairs)
-                return f"\nTo fill in each ?, add: --input {printable(top.name)}={example}\n"
+    for top in graph.open_tops:
+        if top.readers and (top.shape is None or None in top.shape) and not top.broken:
+            sizes = top.shape if top.shape and len(top.shape) == 4 else (None,) * 4
+            pairs = zip(sizes, "NCHW", strict=True)
+            example = ",".join(str(size or letter) for size, letter in pairs)
+            return f"\nTo fill in each ?, add: --input {printable(top.name)}={example}\n"
     return ""

@@ -9,13 +9,13 @@ from protolint.errors import UsageError
 from protolint.findings import Finding, Label, Severity
 from protolint.graph.build import build_written_graphs
 from protolint.graph.model import Blob, Graph, Layer
-from protolint.graph.pairing import Pairing, Rewiring, kind_of
+from protolint.graph.pairing import Pairing, Rewiring, plain_type
 from protolint.graph.solver import set_up_solver
-from protolint.graph.weights import rename_fix
 from protolint.layers.convolution import Unfolding
 from protolint.layers.dims import shapes_differ
 from protolint.layers.pooling import Pooling
 from protolint.options import Options
+from protolint.schema.fixes import rename_layer
 from protolint.schema.message import Message
 from protolint.wording import counted, quoted, shape_text
 
@@ -57,8 +57,7 @@ def _training_graph(path: str, deploy: Graph, options: Options) -> Graph:
         raise UsageError(f"cannot read the training net {path}: {error.strerror}") from None
     graphs = []
     if document.is_readable and document.kind == "solver":
-        solver = set_up_solver(document, options)
-        graphs = list(filter(None, [solver.train, *solver.tests]))
+        graphs = set_up_solver(document, options).graphs
     elif document.is_readable:
         graphs = build_written_graphs(document, options)
     if not any(graph.layers for graph in graphs):
@@ -91,7 +90,7 @@ def changed_settings(layer: Layer, trained: Layer) -> Iterator[Finding]:
 
     if layer.spec is None or trained.spec is None:
         return
-    if kind_of(layer) != kind_of(trained):
+    if plain_type(layer) != plain_type(trained):
         yield change(f"type {layer.type}", trained.type, "type")
     elif len(layer.bottoms) != len(trained.bottoms):
         yield change(counted(len(layer.bottoms), "bottom"), str(len(trained.bottoms)), "bottom")
@@ -135,7 +134,7 @@ def _renamed(layer: Layer, trained: Layer) -> Finding:
         layer.span,
         "renamed-layer",
         help=f"Caffe loads weights by layer name; name it {quoted(trained.name)}",
-        fix=rename_fix(layer, trained.name),
+        fix=rename_layer(layer.message, trained.name),
         related=(Label(trained.span, "in the training net"),),
     )
 

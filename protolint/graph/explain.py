@@ -131,7 +131,7 @@ def _lineage(blob: Blob, axis: int) -> list[Blob]:
         if not layer.bottoms:
             break
         from_reference = isinstance(layer.spec, Crop) and axis in equations(layer)
-        parent = layer.bottoms[from_reference]
+        parent = layer.bottoms[1 if from_reference else 0]
         if axis > 1 and len(parent.shape or ()) != len(blob.shape or ()):
             break
         blob = parent

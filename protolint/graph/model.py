@@ -88,6 +88,11 @@ class Layer:
         return total(None if shape is None else count(shape) for shape in owned)
 
     @property
+    def is_opaque(self) -> bool:
+        """What it computes cannot be told: it is unknown, broken or written in Python."""
+        return self.spec is None or self.type == "Python"
+
+    @property
     def in_place(self) -> bool:
         pairs = zip(self.bottoms, self.tops, strict=False)
         return any(bottom.name == top.name for bottom, top in pairs)
@@ -129,6 +134,12 @@ class Graph:
     def blobs(self) -> dict[str, Shape | None]:
         """The final shape of each named blob."""
         return {name: blob.shape for name, blob in self.latest.items()}
+
+    @property
+    def open_tops(self) -> list[Blob]:
+        """Those whose shapes do not follow from the net, so that the user may give them."""
+        layers = (layer for layer in self.layers if not layer.bottoms or layer.is_opaque)
+        return [top for layer in layers for top in layer.tops]
 
     @property
     def outputs(self) -> list[Blob]:

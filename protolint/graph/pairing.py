@@ -14,15 +14,11 @@ from typing import NamedTuple
 from protolint.graph.model import Blob, Graph, Layer
 from protolint.layers.dims import shapes_differ
 
-_TRANSPARENT = (
-    "Dropout",
-    "Split",
-    "Flatten",
-    "Reshape",
-)  # In TEST they leave the values as they are.
+# In TEST these leave the values as they are.
+_TRANSPARENT = ("Dropout", "Split", "Flatten", "Reshape")
 
 
-class Path(NamedTuple):
+class _Chain(NamedTuple):
     """How a bottom is made: an origin, and the layers with one bottom and top that follow it."""
 
     origin: Blob
@@ -86,7 +82,7 @@ class Pairing:
                     alike = (rival for rival in rivals if rival.param_shapes == layer.param_shapes)
                     rivals.remove(trained := next(alike, rivals[-1]))
                     self._pair(layer, trained)
-            elif namesake and namesake.type == layer.type and not _is_opaque(layer):
+            elif namesake and namesake.type == layer.type and not layer.is_opaque:
                 self._pair(layer, namesake)
             elif layer.type == "Softmax" and losses and layer in outputs:
                 self._compare_with_loss(layer, losses)
@@ -96,16 +92,16 @@ class Pairing:
 
     def _compare_with_loss(self, softmax: Layer, losses: list[Layer]) -> None:
         """It should get the scores that a loss got, though it may resize or crop them."""
-        path = self._path(softmax.bottoms[0])
-        origin = path.origin.producer
+        chain = self._chain(softmax.bottoms[0])
+        origin = chain.origin.producer
 
         def shares_origin(loss: Layer) -> bool:
-            trained = self._path(loss.bottoms[0]).origin.producer
+            trained = self._chain(loss.bottoms[0]).origin.producer
             return bool(origin and trained and self._corresponds(origin, trained))
 
         loss = next(filter(shares_origin, losses), losses[-1])
         self._compare(softmax, 0, loss, loss.bottoms[0])
-        self._excuse(path.steps)
+        self._excuse(chain.steps)
 
     def _excuse(self, steps: list[Layer]) -> None:
         """These may be extra. Any with weights are found again at the end."""
@@ -120,7 +116,7 @@ class Pairing:
             if layer.bottoms:
                 anchor, depth = after.get(layer.bottoms[0].producer, ("", 0))
                 if layer.params:
-                    places[layer] = _Place(kind_of(layer), anchor, depth)
+                    places[layer] = _Place(plain_type(layer), anchor, depth)
                     depth += 1
                 after[layer] = (layer.name, 0) if layer in self._anchors else (anchor, depth)
         return places
@@ -128,7 +124,7 @@ class Pairing:
     def _follow(self) -> None:
         while self._queue:
             layer, trained = self._queue.popleft()
-            if len(layer.bottoms) != len(trained.bottoms) or _is_opaque(layer):
+            if len(layer.bottoms) != len(trained.bottoms) or layer.is_opaque:
                 continue
             ours, theirs = self._in_order(layer), self._in_order(trained)
             for index, trained_index in zip(ours, theirs, strict=True):
@@ -138,26 +134,26 @@ class Pairing:
         """The indices of the bottoms; sorted by origin where their order makes no difference."""
         indices = list(range(len(layer.bottoms)))
         if layer.type == "Eltwise" and not layer.message.eltwise_param.coeff:
-            origins = [self._path(blob).origin.producer for blob in layer.bottoms]
+            origins = [self._chain(blob).origin.producer for blob in layer.bottoms]
             names = [
                 origin.name if origin in self._anchors and origin else "" for origin in origins
             ]
             indices.sort(key=names.__getitem__)
         return indices
 
-    def _path(self, blob: Blob) -> Path:
+    def _chain(self, blob: Blob) -> _Chain:
         steps = []
-        while (layer := blob.producer) and len(layer.bottoms) == 1 and not _is_opaque(layer):
+        while (layer := blob.producer) and len(layer.bottoms) == 1 and not layer.is_opaque:
             if layer in self._anchors or (len(layer.tops) > 1 and layer.type != "Split"):
                 break
             if layer.type not in _TRANSPARENT:
                 steps.append(layer)
             blob = layer.bottoms[0]
-        return Path(blob, steps[::-1])
+        return _Chain(blob, steps[::-1])
 
     def _compare(self, layer: Layer, index: int, trained: Layer, blob: Blob) -> None:
         """Follow a bottom upstream, beside the `blob` that `trained` reads in its place."""
-        ours, theirs = self._path(layer.bottoms[index]), self._path(blob)
+        ours, theirs = self._chain(layer.bottoms[index]), self._chain(blob)
         origin, trained_origin = ours.origin.producer, theirs.origin.producer
         if origin is None or trained_origin is None:
             return
@@ -187,13 +183,15 @@ class Pairing:
 
     def _may_differ(self, origin: Layer, trained: Layer) -> bool:
         """Training may make in the net what the deploy net is given, or the reverse."""
-        if any(layer.bottoms and _is_opaque(layer) for layer in (origin, trained)):
+        if any(layer.bottoms and layer.is_opaque for layer in (origin, trained)):
             return True
         is_cut = not origin.bottoms or not trained.bottoms
         return is_cut and origin not in self._anchors and trained not in self._anchors
 
     def _align(self, ours: list[Layer], theirs: list[Layer], fed: Layer, *, report: bool) -> None:
-        for tag, start, end, first, last in _edits([*map(kind_of, ours)], [*map(kind_of, theirs)]):
+        for tag, start, end, first, last in _edits(
+            [*map(plain_type, ours)], [*map(plain_type, theirs)]
+        ):
             added, lost = ours[start:end], theirs[first:last]
             is_swap = len(added) == len(lost) == 1 and not added[0].params and not lost[0].params
             if tag == "equal" or (is_swap and report):
@@ -216,7 +214,7 @@ def _by_name(graph: Graph) -> dict[tuple[str, int], Layer]:
     return {(layer.name, next(uses[layer.name])): layer for layer in graph.layers if layer.name}
 
 
-def kind_of(layer: Layer) -> str:
+def plain_type(layer: Layer) -> str:
     """Its type, with the faster spellings of a convolution taken for one."""
     return "Convolution" if "Depthwise" in layer.type else layer.type
 
@@ -225,8 +223,3 @@ def _differ(blob: Blob, trained: Blob) -> bool:
     """Whether one item has another size. A blob of another rank is not compared."""
     ours, theirs = blob.shape or (), trained.shape or ()
     return len(ours) == len(theirs) and shapes_differ(ours[1:], theirs[1:])
-
-
-def _is_opaque(layer: Layer) -> bool:
-    """Nothing is known of what it computes, so nothing is said of it."""
-    return layer.spec is None or layer.type == "Python"

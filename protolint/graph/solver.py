@@ -28,6 +28,11 @@ class SolverSetup:
     nets: dict[str, Document | None] = field(default_factory=dict)  # By the path as written.
     findings: list[Finding] = field(default_factory=list)  # Those of finding the net files.
 
+    @property
+    def graphs(self) -> list[Graph]:
+        """Those that could be built, with the training net first."""
+        return [graph for graph in (self.train, *self.tests) if graph]
+
 
 def set_up_solver(document: Document, options: Options, flags: State | None = None) -> SolverSetup:
     """`flags` holds the stages and the level that the command line gives the training net."""

@@ -89,11 +89,8 @@ def _is_written_for(net: Message, phase: str) -> bool:
 def _phases_of(layer: Message) -> set[str]:
     both = {"TRAIN", "TEST"}
     if layer.include:
-        return (
-            both
-            if any("phase" not in r for r in layer.include)
-            else {r.phase for r in layer.include}
-        )
+        is_open = any("phase" not in rule for rule in layer.include)
+        return both if is_open else {rule.phase for rule in layer.include}
     return both - {rule.phase for rule in layer.exclude if vars(rule).keys() == {"phase"}}
 
 

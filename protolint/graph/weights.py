@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from protolint.findings import Fix
 from protolint.graph.model import Layer, Param
 from protolint.layers.base import Shape
 from protolint.schema.weights import StoredBlob, StoredLayer
-from protolint.wording import counted, quoted, shape_text
+from protolint.wording import counted, shape_text
 
 
 class WeightMatch(NamedTuple):
@@ -43,14 +42,6 @@ def match_weights(layers: Sequence[Layer], stored_layers: Iterable[StoredLayer])
         elif any((param.owner or param) not in filled for param in layer.params):
             match.unloaded.append(layer)
     return match
-
-
-def rename_fix(layer: Layer, name: str) -> Fix | None:
-    """Give a layer the name under which its weights are stored, if that needs no escapes."""
-    if "name" not in layer.message or not name.isprintable() or '"' in name or "\\" in name:
-        return None
-    span = layer.message.where_value("name")
-    return Fix.replace(span, f'"{name}"', f"Rename to {quoted(name)}", safe=False)
 
 
 def _params_are_known(layer: Layer) -> bool:

@@ -84,7 +84,7 @@ class Wiring:
             help = f"did you mean `{guess}`?"
         if guess is None:
             return finding._replace(help="add a layer with that top, or remove this one")
-        fix = Fix.replace(span, f'"{guess}"', f"Change to `{guess}`", safe=False)
+        fix = Fix.change_to(span, guess, quote='"')
         return finding._replace(help=help, fix=fix)
 
     def _explain_absent_producer(self, finding: Finding, name: str) -> Finding:

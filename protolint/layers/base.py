@@ -193,6 +193,12 @@ class Spec:
         limit = "at least 1" if value < 1 else f"at most {INT_MAX}"
         raise self.error("invalid-parameter", f"`{field}` must be {limit}, not {value}", field)
 
+    def half_pair(self, given: str, absent: str, for_both: str = "") -> LayerError:
+        """One of a height and a width. `for_both` is the field that sets the two at once."""
+        message = f"`{given}` is set, so `{absent}` is required too"
+        help = f"add `{absent}: N`" + (f", or use `{for_both}` for both axes" if for_both else "")
+        return self.error("missing-parameter", message, given, help=help)
+
     def conflict(self, field: str, other: str) -> LayerError:
         message = f"`{field}` and `{other}` cannot both be set"
         return self.error("conflicting-parameters", message, field, help="remove one of them")
@@ -295,7 +301,7 @@ class Spec:
             if guess := closest(filler.type, FILLER_TYPES):
                 error.help = f"did you mean `{guess}`?"
                 span, safe = filler.where_value("type"), guess == filler.type.lower()
-                error.fix = Fix.replace(span, f'"{guess}"', f"Change to `{guess}`", safe=safe)
+                error.fix = Fix.change_to(span, guess, quote='"', safe=safe)
         raise error
 
 

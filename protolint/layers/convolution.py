@@ -46,9 +46,7 @@ class Unfolding(Sliding):
             if not least <= value <= INT_MAX:
                 name = (height, width)[index] if paired else field
                 if name not in conv:
-                    message = f"`{self._pair}` is set, so `{name}` is required too"
-                    help = f"add `{name}: N`, or use `{field}` for both axes"
-                    raise self.error("missing-parameter", message, str(self._pair), help=help)
+                    raise self.half_pair(str(self._pair), name, field)
                 message = f"`{name}` must be from {least} to {INT_MAX}, not {value}"
                 raise self.error("invalid-parameter", message, name, 0 if paired else index)
         return values

@@ -205,10 +205,10 @@ class ImageData(ImageSource):
         self.is_color: bool = images.is_color
         self.new_height: int = images.new_height  # 0, like the width: keep each image's size.
         self.new_width: int = images.new_width
-        if bool(self.new_height) != bool(self.new_width):
-            given, absent = ("new_height", "new_width")[:: 1 if self.new_height else -1]
-            message = f"`{given}` is set, so `{absent}` is required too"
-            raise self.error("missing-parameter", message, given, help=f"add `{absent}: N`")
+        if self.new_height and not self.new_width:
+            raise self.half_pair("new_height", "new_width")
+        if self.new_width and not self.new_height:
+            raise self.half_pair("new_width", "new_height")
         self.record = (3 if self.is_color else 1, self.new_height or None, self.new_width or None)
 
 

@@ -38,9 +38,7 @@ class Pooling(Sliding):
         pool = self.layer.pooling_param
         self.method: str = pool.pool
         self.is_global: bool = pool.global_pooling
-        self.rounds_up = getattr(pool, "round_mode", "CEIL") == "CEIL" and getattr(
-            pool, "ceil_mode", True
-        )
+        self.rounds_up: bool = pool.round_mode == "CEIL" and pool.ceil_mode
         self.kernel = self._kernel(pool)  # Empty if global: see `geometry`.
         self.stride = self._pair(pool, "stride", "stride", 1)
         self.pad = self._pair(pool, "pad", "pad", 0)
@@ -72,11 +70,8 @@ class Pooling(Sliding):
             raise self.conflict(height if height in pool else width, field)
         elif height not in pool or width not in pool:
             given, absent = names if height in pool else names[::-1]
-            message = f"`{given}` is set, so `{absent}` is required too"
-            help = f"add `{absent}: N`, or use `{field}` for both axes"
-            raise self.error("missing-parameter", message, given, help=help)
-        read = self.positive if least else pool.__getattribute__
-        return read(names[0]), read(names[1])
+            raise self.half_pair(given, absent, field)
+        return tuple(self.positive(name) if least else getattr(pool, name) for name in names)
 
     def _not_with_global(self, field: str) -> LayerError:
         message = f"`global_pooling` covers the whole input, so `{field}` cannot be set"

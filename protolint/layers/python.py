@@ -23,7 +23,6 @@ class Python(Spec):
             if not getattr(python, field):
                 raise self.missing(field, '"NAME"')
         self.module: str = python.module
-        self.class_name: str = python.layer
         self.param_str: str = python.param_str
 
     def top_shapes(self, bottoms: list[Shape]) -> list[Shape | None]:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
-from protolint.layers.addons import ImageSpec
 from protolint.layers.base import LayerError
 from protolint.layers.dims import Shape, count, differ, four_axes
+from protolint.layers.image import ImageSpec
 from protolint.layers.loss import SoftmaxWithLoss
 from protolint.layers.python import Python
 from protolint.layers.variants import variant
@@ -132,7 +132,7 @@ class BoxAnnotatorOHEM(ImageSpec):
     tops = (2, 2)
 
     def resolve(self) -> None:
-        self.roi_per_img = self.positive("roi_per_img")
+        self.positive("roi_per_img")
 
     def top_shapes(self, bottoms: list[Shape]) -> list[Shape]:
         for index, (width, what) in enumerate([(5, "region"), (1, "loss"), (1, "label")]):

@@ -1,10 +1,11 @@
 """The layers of SegNet, DeepLab and PSPNet."""
 
-from protolint.layers.addons import BN, ImageSpec, Upsample
+from protolint.layers.addons import BN, Upsample
 from protolint.layers.base import Spec
 from protolint.layers.convolution import Convolution
 from protolint.layers.data import ImageData
 from protolint.layers.dims import Dim, Shape, show_dim
+from protolint.layers.image import ImageSpec
 from protolint.layers.variants import variant
 
 

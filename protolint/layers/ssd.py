@@ -3,10 +3,10 @@
 from math import sqrt
 from typing import ClassVar
 
-from protolint.layers.addons import ImageSpec
 from protolint.layers.base import InPlace, LayerError, Spec
 from protolint.layers.data import ImageSource
 from protolint.layers.dims import Dim, Shape, count, differ, show_product
+from protolint.layers.image import ImageSpec
 from protolint.layers.joining import Concat
 from protolint.layers.variants import variant
 from protolint.schema.message import Message

@@ -81,4 +81,5 @@ def top_nodes(layer: Layer) -> Iterator[tuple[Scalar, Blob]]:
 def state_name(state: State) -> str:
     """TEST, or TEST stage val level 1"""
     stages = [f"stage {printable(stage)}" for stage in sorted(state.stages)]
-    return " ".join([state.phase, *stages, *[f"level {state.level}"] * bool(state.level)])
+    levels = [f"level {state.level}"] if state.level else []
+    return " ".join([state.phase, *stages, *levels])

@@ -11,12 +11,11 @@ from pygls.uris import to_fs_path
 
 from protolint.analysis import Analysis, analyze_source
 from protolint.errors import ProtolintError
-from protolint.files import find_input
+from protolint.files import absolute, find_input
 from protolint.lsp.positions import LineIndex
 from protolint.options import Options
 from protolint.project.config import CONFIG_FILES
 from protolint.project.lint import lint
-from protolint.project.patterns import absolute
 from protolint.project.settings import Project
 from protolint.source import Source, Span
 
@@ -100,9 +99,9 @@ class Workspace:
         self.encoding = encoding
         self.snapshots: dict[str, Snapshot] = {}
 
-    def texts(self) -> dict[str, str]:
+    def texts(self) -> dict[Path, str]:
         files = self.snapshots.values()
-        return {str(path): file.source.text for file in files for path in file.aliases}
+        return {path: file.source.text for file in files for path in file.aliases}
 
     def uri_of(self, path: Path) -> str:
         """An open file keeps the client's own spelling."""

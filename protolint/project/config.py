@@ -12,12 +12,11 @@ from protolint.findings import Severity
 from protolint.graph.model import Inputs
 from protolint.project.patterns import Patterns
 from protolint.project.selection import Selection, read_selection
-from protolint.schema.dialects import FORKS
+from protolint.schema.dialects import DIALECTS
 from protolint.source import decode
 from protolint.wording import closest, listed
 
 CONFIG_FILES = ("protolint.toml", "pyproject.toml")  # In one folder, the first wins.
-DIALECTS = ("auto", "bvlc", *FORKS)
 
 
 @dataclass(slots=True)

@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from protolint.project.patterns import Patterns, absolute
+from protolint.files import absolute
+from protolint.project.patterns import Patterns
 from protolint.project.settings import Project
 from protolint.source import decode
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 from protolint.analysis import Analysis, analyze_source
 from protolint.diagnostics import Diagnostic
 from protolint.document import Document
+from protolint.files import absolute
 from protolint.graph.model import State
-from protolint.project.patterns import absolute, pattern_for
+from protolint.project.patterns import pattern_for
 from protolint.project.settings import Project
 from protolint.project.suppressions import Suppressions
 from protolint.rules import all_rules

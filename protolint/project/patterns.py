@@ -1,14 +1,8 @@
 """File patterns, written as in `.gitignore`."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-
-
-def absolute(path: str | os.PathLike[str]) -> Path:
-    """Without `..`, but with symbolic links left as they are."""
-    return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 class Patterns:

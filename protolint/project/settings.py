@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from protolint.errors import UsageError
+from protolint.files import absolute
 from protolint.graph.model import Inputs
 from protolint.options import Options
 from protolint.project.config import Config, config_of, read_config
-from protolint.project.patterns import Patterns, absolute
+from protolint.project.patterns import Patterns
 from protolint.project.selection import left_out, read_selection
 
 StrPath = str | os.PathLike[str]
@@ -28,7 +29,7 @@ class Project:
     inputs: Inputs = field(default_factory=dict)
     weights: Sequence[str] = ()
     against: str | None = None
-    unsaved: Mapping[str, str] = field(default_factory=dict)
+    unsaved: Mapping[Path, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._configs: dict[Path, Config] = {}

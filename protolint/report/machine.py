@@ -11,8 +11,8 @@ from urllib.parse import quote
 
 from protolint import __version__
 from protolint.diagnostics import Diagnostic
+from protolint.files import absolute
 from protolint.findings import Fix, Severity
-from protolint.project.patterns import absolute
 from protolint.report.text import printable
 from protolint.rules import all_rules
 from protolint.source import Source, Span, encode

@@ -205,7 +205,8 @@ def _preview(fix: Fix, source: Source, room: int) -> list[_Changed]:
     rows = []
     if len(old) == len(new):
         for index, (before, after) in enumerate(zip(old, new, strict=True), number):
-            rows += [(index, "-", before), (index, "+", after)] * (before != after)
+            if before != after:
+                rows += [(index, "-", before), (index, "+", after)]
     else:
         while old and new and old[0] == new[0]:
             old, new, number = old[1:], new[1:], number + 1

@@ -1,16 +1,13 @@
 """Shape declarations that cannot be read, or that change nothing."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.findings import Finding, Severity
 from protolint.graph.declarations import Declaration, declarations
 from protolint.layers import all_specs
 from protolint.rules.base import describe, rule
 from protolint.wording import closest, listed, quoted
-
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
 
 describe(
     "X301",
@@ -36,7 +33,7 @@ describe(
 
 
 @rule("X302", "unused-shape-declaration", Severity.WARNING)
-def unused_shape_declaration(analysis: "Analysis") -> Iterator[Finding]:
+def unused_shape_declaration(analysis: Analysis) -> Iterator[Finding]:
     """A `# protolint: shape` comment has no effect.
 
     It must stand in or above a data, Python or custom layer, and name one of that layer's tops.

@@ -1,13 +1,10 @@
 """A deploy net against the net that it was trained as, given with `--against`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.findings import Finding, Severity
 from protolint.rules.base import describe, rule
-
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
 
 _INPUT = 'layer { name: "x" type: "Input" top: "x" input_param { shape { dim: [1, 3] } } }'
 _ACTIVATION = 'layer { name: "act" type: "ReLU" bottom: "a" top: "a" }'
@@ -106,7 +103,7 @@ describe(
 
 
 @rule("X201", "renamed-layer", Severity.WARNING)
-def check_drift(analysis: "Analysis") -> Iterator[Finding]:
+def check_drift(analysis: Analysis) -> Iterator[Finding]:
     """A layer with weights has another name in the deploy net than in the training net.
 
     Caffe loads weights by layer name, and says nothing when a layer gets none.

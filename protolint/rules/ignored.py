@@ -10,17 +10,12 @@ from protolint.layers import all_specs
 from protolint.rules.base import rule
 from protolint.rules.queries import distinct_layers
 from protolint.schema.fixes import remove_field, unsafe
+from protolint.schema.legacy_names import TRANSFORM_FIELDS, TRANSFORMING_BLOCKS
 from protolint.schema.message import Message
 from protolint.wording import listed
 
 _LEFT_FROM_TRAINING = {("Softmax", "loss_param"), ("Sigmoid", "loss_param")}
-_MOVED_TO_TRANSFORM = ("scale", "mean_file", "crop_size", "mirror")
-_OLD_DATA_BLOCKS = {
-    "Data": "data_param",
-    "ImageData": "image_data_param",
-    "WindowData": "window_data_param",
-}
-_FIELD_CHECKED = {*_OLD_DATA_BLOCKS, "Eltwise", "LRN", "Scale", "Pooling", "SoftmaxWithLoss"}
+_FIELD_CHECKED = {*TRANSFORMING_BLOCKS, "Eltwise", "LRN", "Scale", "Pooling", "SoftmaxWithLoss"}
 
 
 @rule("W601", "ignored-block", Severity.WARNING)
@@ -115,10 +110,10 @@ def _ignored_fields(layer: Layer) -> Iterator[tuple[str, str, str]]:
         if "normalize" in loss and "normalization" in loss and loss.normalization != meant:
             yield "loss_param", "normalize", "`normalization` overrides it; keep one of them"
     else:
-        name = _OLD_DATA_BLOCKS[layer.type]
+        name = TRANSFORMING_BLOCKS[layer.type]
         block = getattr(message, name)
         transform = message.transform_param
-        for field in _MOVED_TO_TRANSFORM:
+        for field in TRANSFORM_FIELDS:
             if getattr(block, field) == getattr(transform, field):
                 continue
             if (layer.type, field) == ("WindowData", "scale"):  # This one never moved.

@@ -14,7 +14,7 @@ from protolint.layers.activation import Clip, Dropout, Power, ReLU
 from protolint.layers.base import InPlace
 from protolint.layers.elementwise import Scale
 from protolint.rules.base import graph_rule
-from protolint.rules.queries import is_opaque, is_trained
+from protolint.rules.queries import is_trained
 from protolint.schema.fixes import rename, unsafe
 from protolint.schema.message import Message
 from protolint.wording import quoted
@@ -121,7 +121,7 @@ def _changes_values(layer: Layer) -> bool:
         return spec.active and spec.ratio != 0
     if isinstance(spec, Power):
         return (spec.power, spec.scale, spec.shift) != (1, 1, 0)
-    return not (spec is None or is_opaque(layer) or spec.aliases_bottom)
+    return not (spec is None or layer.is_opaque or spec.aliases_bottom)
 
 
 class _Write(NamedTuple):

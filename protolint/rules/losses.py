@@ -9,7 +9,7 @@ from protolint.layers.activation import Dropout, ReLU, Softmax
 from protolint.layers.base import Spec
 from protolint.layers.loss import Accuracy, Comparison, Loss, SoftmaxWithLoss
 from protolint.rules.base import graph_rule
-from protolint.rules.queries import is_opaque, layers_of, source_of
+from protolint.rules.queries import layers_of, source_of
 from protolint.schema.fixes import rename, set_nested, unsafe
 from protolint.wording import quoted, shape_text
 
@@ -203,7 +203,7 @@ def label_reaches_prediction(graph: Graph, analysis: Analysis) -> Iterator[Findi
     # For each blob made from a label: the label, its first reader, and whether weights followed.
     taint: dict[Blob, tuple[Blob, Layer, bool]] = {}
     for layer in graph.layers:
-        if is_opaque(layer):
+        if layer.is_opaque:
             continue
         for blob in layer.bottoms[:1] if layer.type in _PASS_FIRST_ONLY else layer.bottoms:
             if blob in labels or blob in taint:

@@ -10,6 +10,7 @@ from protolint.findings import Label, Severity
 from protolint.graph.model import Blob, Graph, Layer
 from protolint.graph.states import depends_on_stage
 from protolint.layers.base import Spec
+from protolint.schema.weights import read_weights
 from protolint.wording import counted
 
 SpecType = TypeVar("SpecType", bound=Spec)
@@ -35,11 +36,6 @@ def distinct_layers(analysis: Analysis) -> Iterable[Layer]:
     """One layer for each block of text, for a rule whose verdict is the same in every state."""
     layers = (layer for graph in reversed(analysis.graphs) for layer in graph.layers)
     return {layer.message: layer for layer in layers}.values()
-
-
-def is_opaque(layer: Layer) -> bool:
-    """We cannot tell what it computes: it is unknown, broken or written in Python."""
-    return layer.spec is None or layer.type == "Python"
 
 
 def is_loss(layer: Layer) -> bool:
@@ -103,8 +99,6 @@ def supplied_layers(graph: Graph, analysis: Analysis) -> set[Layer]:
     """The layers whose first values are loaded, so that their fillers do not matter."""
     supplied = {layer for layer in graph.layers if layer.message.blobs}
     if analysis.options.weights:
-        from protolint.schema.weights import read_weights  # Not needed without `--weights`.
-
         stored = (layer for path in analysis.options.weights for layer in read_weights(path))
         names = {layer.name for layer in stored if layer.blobs}
         supplied.update(layer for layer in graph.layers if layer.name in names)

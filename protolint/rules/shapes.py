@@ -1,15 +1,12 @@
 """What the layers' specs report: fields and shapes on which Caffe aborts."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.findings import Finding, Severity
 from protolint.graph.model import Graph
 from protolint.rules.base import describe, graph_rule
 from protolint.wording import quoted, shape_text
-
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
 
 _FOUR_AXIS_LOSSES = ("EuclideanLoss", "HingeLoss", "MultinomialLogisticLoss")
 
@@ -263,7 +260,7 @@ describe(
 
 
 @graph_rule("L209", "loss-over-four-axes", Severity.WARNING)
-def loss_over_four_axes(graph: Graph, analysis: "Analysis") -> Iterator[Finding]:
+def loss_over_four_axes(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     """A loss that Caffe runs on at most four axes is given more.
 
     EuclideanLoss, HingeLoss and MultinomialLogisticLoss load, and BVLC Caffe then aborts in the

@@ -9,8 +9,8 @@ from protolint.graph.stalls import constant_of
 from protolint.layers.dims import shapes_differ
 from protolint.layers.normalization import BatchNorm
 from protolint.rules.base import once_each, rule
-from protolint.rules.queries import is_intact, is_opaque, supplied_layers, train_test_pairs
-from protolint.schema.fixes import rename, unsafe
+from protolint.rules.queries import is_intact, supplied_layers, train_test_pairs
+from protolint.schema.fixes import rename_layer
 from protolint.wording import counted, quoted, shape_text
 
 
@@ -67,8 +67,7 @@ def _duplicates(graph: Graph) -> Iterator[tuple[Layer, Layer, Fix | None]]:
         name = f"{name}{number}" if name in taken else name
         taken.add(name)
         is_plain = not (layer.message.include or layer.message.exclude)
-        edit = rename(layer.message, "name", 0, name) if is_plain else None
-        yield layer, first, unsafe(f"Rename it to `{name}`", [edit])
+        yield layer, first, rename_layer(layer.message, name) if is_plain else None
 
 
 @rule("W702", "unshareable-weights", Severity.ERROR)
@@ -182,10 +181,9 @@ def _untrained(train: Graph, test: Graph, analysis: Analysis) -> Iterator[Findin
             help="weights are shared by layer name; use the name of the layer that is trained",
         )
         if twin:
-            edit = rename(layer.message, "name", 0, twin.name)
             finding = finding._replace(
                 help=f"weights are shared by layer name; did you mean {quoted(twin.name)}?",
-                fix=unsafe(f"Rename it to `{twin.name}`", [edit]),
+                fix=rename_layer(layer.message, twin.name),
                 related=(Label(twin.span, "trained under this name"),),
             )
         yield finding
@@ -218,7 +216,7 @@ def _mismatches(analysis: Analysis) -> Iterator[tuple[Layer, Layer, bool]]:
                 continue
             counts_differ = len(source.params) != len(target.params)
             differ = counts_differ or _differing_param(source, target) is not None
-            if differ and not (is_opaque(source) or is_opaque(target)):
+            if differ and not (source.is_opaque or target.is_opaque):
                 yield source, target, firsts[source.name] is not source
 
 

@@ -12,7 +12,8 @@ from protolint.schema.fixes import remove_field, set_field, unsafe
 from protolint.schema.message import Message
 from protolint.wording import closest, quoted
 
-SOLVER_TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
+_ADAPTIVE_TYPES = ("AdaGrad", "RMSProp", "AdaDelta", "Adam")
+SOLVER_TYPES = ("SGD", "Nesterov", *_ADAPTIVE_TYPES)
 _READ_ONLY_BY = {"momentum2": "Adam", "rms_decay": "RMSProp"}
 _USUAL_MOMENTUM = {"Adam": "0.9", "AdaDelta": "0.95"}
 _LARGEST_DECAY = 0.5
@@ -123,7 +124,7 @@ def harmful_solver_value(solver: Message, analysis: Analysis) -> Iterator[Findin
         yield bad_value(solver, "momentum", "must be at least 0 and below 1 to converge", "0.9")
     if solver.type == "Adam" and not 0 <= solver.momentum2 < 1:
         yield bad_value(solver, "momentum2", "must be at least 0 and below 1 to converge", "0.999")
-    if solver.type in SOLVER_TYPES[2:] and not solver.delta > 0:
+    if solver.type in _ADAPTIVE_TYPES and not solver.delta > 0:
         yield bad_value(solver, "delta", "must be above 0, or a zero gradient gives NaN", "1e-8")
     if not 0 <= solver.weight_decay < _LARGEST_DECAY:
         effect = "makes the weights grow" if solver.weight_decay < 0 else "wipes out the weights"

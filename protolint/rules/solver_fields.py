@@ -42,5 +42,5 @@ def unknown_choice(solver: Message, field: str, choices: Sequence[str]) -> Findi
     if meant is None:
         return Finding(message, span, help=f"use {listed(choices, 'or')}")
     is_same_word = squashed(value.strip()) == squashed(meant)
-    fix = Fix.replace(span, f'"{meant}"', f"Write `{meant}`", safe=is_same_word)
+    fix = Fix.change_to(span, meant, quote='"', safe=is_same_word)
     return Finding(message, span, help=f"did you mean `{meant}`?", fix=fix)

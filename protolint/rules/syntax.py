@@ -250,7 +250,7 @@ describe(
     Severity.ERROR,
     """The file is past one of protolint's limits.
 
-    They are 10 MB of text, blocks nested 100 deep and 50,000 findings.
+    Among them are 10 MB of text, blocks nested 100 deep, 50,000 layers and 50,000 findings.
 
     ```diff
       layer { name: "in" type: "Input" top: "data" input_param { shape { dim: [1, 3, 8, 8] } } }

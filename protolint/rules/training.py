@@ -9,7 +9,6 @@ from protolint.rules.base import graph_rule
 from protolint.rules.queries import (
     is_as_wired,
     is_loss,
-    is_opaque,
     is_trained,
     learns,
     when_training,
@@ -102,7 +101,7 @@ def nothing_learns(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     if not (_may_have_loss(graph) and is_as_wired(graph, analysis)):
         return
     weighted = [layer for layer in graph.layers if any(p.slot.learned for p in layer.params)]
-    if not weighted or any(is_opaque(layer) and layer.bottoms for layer in graph.layers):
+    if not weighted or any(layer.is_opaque and layer.bottoms for layer in graph.layers):
         return
     cut = next(
         (layer for layer in graph.layers[::-1] if False in layer.message.propagate_down), None
@@ -154,7 +153,7 @@ def dead_branch(graph: Graph, analysis: Analysis) -> Iterator[Finding]:
     # Blobs that lead to a loss, to a deliberate end, or to a layer that is reported.
     explained: set[Blob] = set()
     for layer in reversed(graph.layers):
-        is_end = is_loss(layer) or is_opaque(layer) or not layer.tops
+        is_end = is_loss(layer) or layer.is_opaque or not layer.tops
         if not is_end and explained.isdisjoint(layer.tops):
             if layer not in suspects or (layer.params[0].owner or layer.params[0]) in trained:
                 continue

@@ -2,17 +2,15 @@
 
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
-from typing import TYPE_CHECKING
 
+from protolint.analysis import Analysis
 from protolint.findings import Finding, Severity
 from protolint.graph.model import Graph, Layer
-from protolint.graph.weights import match_weights, rename_fix
+from protolint.graph.weights import match_weights
 from protolint.rules.base import describe, once_each, rule
+from protolint.schema.fixes import rename_layer
 from protolint.schema.weights import StoredLayer, read_weights
 from protolint.wording import closest, counted, listed, quoted
-
-if TYPE_CHECKING:
-    from protolint.analysis import Analysis
 
 _MOST_NAMES = 5
 _MOST_GUESSES = 200  # Guessing compares each unloaded layer with each unused one.
@@ -29,7 +27,7 @@ _STORED = """
 
 
 @rule("X101", "weight-mismatch", Severity.ERROR)
-def check_weights(analysis: "Analysis") -> Iterator[Finding]:
+def check_weights(analysis: Analysis) -> Iterator[Finding]:
     """A layer's parameters differ in shape or number from those stored under its name.
 
     Caffe aborts on loading them. Either the net has changed since the file was saved, or the layer
@@ -115,7 +113,7 @@ describe(
 )
 
 
-def _findings(analysis: "Analysis") -> Iterator[Finding]:
+def _findings(analysis: Analysis) -> Iterator[Finding]:
     graphs = analysis.graphs
     names = {layer.name for graph in graphs for layer in graph.layers}
     files = {}
@@ -174,7 +172,7 @@ def _unloaded(layer: Layer, source: str, guess: str | None, is_trained: bool) ->
     finding = Finding(message, layer.span, "unloaded-layer")
     if guess is not None:
         help = f"the stored layer {quoted(guess)} fits it and is unused; did you mean that name?"
-        return finding._replace(help=help, fix=rename_fix(layer, guess))
+        return finding._replace(help=help, fix=rename_layer(layer.message, guess))
     if is_trained:
         return finding._replace(severity=Severity.NOTE, help="that is right for a new layer")
     return finding._replace(help="give it the name that it had in training")

@@ -4,7 +4,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from protolint.errors import UsageError
-from protolint.grammar import read_grammar
+from protolint.files import read_grammar
 from protolint.limits import MAX_FILE_BYTES
 from protolint.schema.model import Schema
 from protolint.schema.proto import read_proto
@@ -20,6 +20,7 @@ FORKS = {
     "nvidia": "NVCaffe",
     "intel": "Intel Caffe",
 }
+DIALECTS = ("auto", "bvlc", *FORKS)
 # The other overlays that a fork draws on.
 _BORROWED = {"tsn": ("ssd", "rcnn"), "nvidia": ("ssd",), "intel": ("ssd", "rcnn", "nvidia")}
 

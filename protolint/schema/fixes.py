@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from protolint.findings import Edit, Fix
 from protolint.schema.message import Message
 from protolint.source import Span
+from protolint.wording import quoted
 
 _SEPARATOR = re.compile(r"[ \t]*[,;]?[ \t]*")
-_PLAIN_NAME = re.compile(r"[\w/.:+ -]+")
 
 
 def unsafe(title: str, edits: Iterable[Edit | None]) -> Fix | None:
@@ -68,9 +68,13 @@ def remove_field(message: Message, field: str) -> Edit | None:
 def rename(message: Message, field: str, index: int, name: str) -> Edit | None:
     """Replace a string. None if the new one would need escapes."""
     span = message.where_value(field, index)
-    if field not in message or not _PLAIN_NAME.fullmatch(name):
+    if field not in message or not name or not name.isprintable() or '"' in name or "\\" in name:
         return None
     return Edit(span.start, span.end, f'"{name}"')
+
+
+def rename_layer(layer: Message, name: str) -> Fix | None:
+    return unsafe(f"Rename to {quoted(name)}", [rename(layer, "name", 0, name)])
 
 
 def _margin(text: str, offset: int) -> str | None:

@@ -106,9 +106,7 @@ def _lower_type(inner: Message, findings: list[Finding]) -> str:
             span,
             "unknown-layer-type",
             help=guess and f"did you mean `{guess}`?",
-            fix=Fix.replace(span, f'"{guess}"', f"Change to `{guess}`", safe=False)
-            if guess
-            else None,
+            fix=Fix.change_to(span, guess, quote='"') if guess else None,
         )
     )
     return ""

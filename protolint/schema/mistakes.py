@@ -91,7 +91,7 @@ def unknown_field(
         guess = alias if alias in descriptor.fields else closest(node.name, descriptor.fields)
         if guess:
             advice = f"did you mean `{guess}`?"
-            fix = Fix.replace(span, guess, f"Change to `{guess}`", safe=False)
+            fix = Fix.change_to(span, guess)
     help = f"{advice} ({_OWN_SCHEMA})" if advice else _OWN_SCHEMA
     return Finding(message, span, "unknown-field", help=help, fix=fix)
 
@@ -169,7 +169,7 @@ def bad_value(
         return Finding(message, span, "invalid-escape", help=BACKSLASH_HELP, fix=fix)
     message = f"`{node.name}` takes {_kind(field)}, not {quoted(node.text)}"
     if meant := _what_was_meant(node, field):
-        fix = Fix.replace(span, meant, f"Change to `{meant}`", safe=True)
+        fix = Fix.change_to(span, meant, safe=True)
         return Finding(message, span, "wrong-type", help=f"write {quoted(meant)}", fix=fix)
     if field.enum is None:
         return Finding(message, span, "wrong-type", help=_value_advice(node.text, field, error))
@@ -182,7 +182,7 @@ def bad_value(
                 return Finding(message, span, "unknown-layer-type", help=help)
         return unknown_layer_type(word, span, field.enum.values, dialect, quote="")
     if guess := closest(word, field.enum.values, 0.55):
-        fix = Fix.replace(span, guess, f"Change to `{guess}`", safe=False)
+        fix = Fix.change_to(span, guess)
         return Finding(message, span, "wrong-type", help=f"did you mean `{guess}`?", fix=fix)
     return Finding(message, span, "wrong-type")
 
@@ -198,7 +198,7 @@ def unknown_layer_type(
     if guess := certain or _mistyped(name, spellings.values()):
         # `MaxPooling` and the like may need more than their name changed.
         safe = squashed(name.strip()) == squashed(guess) or V1_TYPES.get(name) == guess
-        fix = Fix.replace(span, quote + guess + quote, f"Change to `{guess}`", safe=safe)
+        fix = Fix.change_to(span, guess, quote=quote, safe=safe)
         return Finding(
             message, span, "unknown-layer-type", help=f"did you mean `{guess}`?", fix=fix
         )

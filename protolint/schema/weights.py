@@ -62,7 +62,7 @@ class StoredLayer(NamedTuple):
 def read_weights(path: str | os.PathLike[str]) -> list[StoredLayer]:
     """Every stored layer, also those without blobs. The data stays on disk until it is read."""
     try:
-        content = _map(Path(path))
+        content = _mapped(Path(path))
     except OSError as error:
         raise UsageError(f"cannot read the weights {path}: {error.strerror}") from None
     if content[:8] == _HDF5_SIGNATURE:
@@ -143,7 +143,7 @@ def _read_layer(message: memoryview, version: str) -> StoredLayer:
     return StoredLayer(name, dict(enumerate(blobs)))
 
 
-def _map(path: Path) -> memoryview:
+def _mapped(path: Path) -> memoryview:
     with path.open("rb") as file:
         if os.fstat(file.fileno()).st_size == 0:  # An empty file cannot be mapped.
             return memoryview(b"")

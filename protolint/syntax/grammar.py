@@ -6,7 +6,7 @@ from typing import Any
 
 from lark import Lark, Transformer
 
-from protolint.grammar import read_grammar
+from protolint.files import read_grammar
 from protolint.syntax.tree import Block, Entry, Field, Scalar, ValueList
 
 

@@ -147,7 +147,9 @@ class RecoveringParser:
             self._insert("_COMMA")
         elif token.type in _STRUCTURE:
             self._report("this list is never closed", previous, "add `]`")
-            self._insert(*["MISSING"] * (previous.type == "_COMMA"), "LIST_CLOSE")
+            if previous.type == "_COMMA":
+                self._insert("MISSING")
+            self._insert("LIST_CLOSE")
         else:
             return self._skip(token)
         return True
