@@ -1,6 +1,9 @@
 """RNN and LSTM. Caffe unrolls them into a net; here only the recurrence runs step by step."""
 
 from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +19,12 @@ from ..kernels.gemm import Panels, favours_small_products, gemm
 from ..threads import free_threads, parallel, spans
 from .base import Array, Context, Diffs, Layer, Param
 
-_STEP_WORTH_A_THREAD = 1 << 20  # Multiply-adds. Threads with less mostly wait for each other.
 _WORTH_PACKING = 192  # Rows that repay cutting a matrix into panels.
-_LARGE_WEIGHTS = 1 << 21  # So many leave the cache: threads then share them out, not the streams.
+_PHASE = 1 << 25  # The fewest multiply-adds in a run of steps that threads hand to each other.
+_MOST_PHASES = 4
+_STEP_WORTH_SHARING = 1 << 25  # Multiply-adds, from which the threads share each step instead.
+
+Stage = Callable[[slice], object]  # Work on a run of time steps.
 
 
 class Trace(NamedTuple):
@@ -29,16 +35,13 @@ class Trace(NamedTuple):
     recalled: Array  # The hidden state that each step reads: zero where a sequence starts.
     states: Array  # The hidden state, then an LSTM's cells. Time 0 has the initial ones.
 
-    def of(self, streams: slice) -> "Trace":
-        return Trace(*(array[..., streams, :] for array in self))
-
 
 def _rows(sequence: Array) -> Array:
     return sequence.reshape(sequence.shape[0] * sequence.shape[1], -1)
 
 
-def _product(rows: Array, matrix: Array) -> Array:
-    return Panels(matrix, worthwhile=len(rows) >= _WORTH_PACKING).times(rows)
+def _packed(matrix: Array, rows: int) -> Panels:
+    return Panels(matrix, worthwhile=rows >= _WORTH_PACKING)
 
 
 def _step_product(matrix: Array, steps: int, streams: int) -> Callable[[Array], Array]:
@@ -47,6 +50,19 @@ def _step_product(matrix: Array, steps: int, streams: int) -> Callable[[Array], 
         return Panels(matrix).times
     left = contiguous(matrix.T)  # BLAS is up to twice as fast with the large matrix on the left.
     return lambda rows: gemm(left, rows.T).T
+
+
+def _pipeline(phases: list[slice], first: Stage, *later: Stage) -> None:
+    """Run the stages on each phase in turn: `first` on the next while the others finish the last.
+
+    A step is many small calls, so threads that shared it would queue for the interpreter's lock.
+    This way one thread takes the steps, and the others the large products before and after them.
+    """
+    first(phases[0])
+    for done, following in pairwise(phases):
+        parallel(call, [partial(first, following), *(partial(stage, done) for stage in later)])
+    for stage in later:
+        stage(phases[-1])
 
 
 def _learn(weights: Param, x: Array, diff: Array, context: Context) -> None:
@@ -81,66 +97,84 @@ class Recurrent(Layer):
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         steps, streams, size = self.top_shapes[0]
-        gates = _product(_rows(bottoms[0]), self.params[0].value.T).reshape(steps, streams, -1)
         constant = self.params[1].value
         if self.spec.has_static_input:
             constant = constant + gemm(bottoms[2].reshape(streams, -1), self.params[2].value.T)
-        blockwise(lambda block: np.add(block, constant, out=block), gates)
         states = empty((self.spec.states, steps + 1, streams, size))
         if self.spec.expose_hidden:
             states[:, :1] = bottoms[-self.spec.states :]
         else:
             states[:, 0] = self._carried if self._carried.shape == states[:, 0].shape else 0
-        whole = Trace(bottoms[1][..., None], gates, empty((steps, streams, size)), states)
+        gates = empty((steps, streams, self.spec.gates * size))
+        trace = Trace(bottoms[1][..., None], gates, empty((steps, streams, size)), states)
+        weights = _packed(self.params[0].value.T, steps * streams)
         recall = _step_product(self._recurrent_weights.value.T, steps, streams)
 
-        def run(share: slice) -> None:
-            trace = whole.of(share)
-            for time, inputs in enumerate(trace.gates):
-                np.multiply(trace.states[0, time], trace.cont[time], out=trace.recalled[time])
-                inputs += recall(trace.recalled[time])
+        def project(times: slice) -> None:
+            weights.times(_rows(bottoms[0][times]), _rows(gates[times]))
+            blockwise(lambda block: np.add(block, constant, out=block), gates[times])
+
+        def recur(times: slice) -> None:
+            for time in range(times.start, times.stop):
+                inputs, recalled = gates[time], trace.recalled[time]
+                inputs += recall(np.multiply(states[0, time], trace.cont[time], out=recalled))
                 self.step(trace, time)
 
-        self._over_streams(run)
+        _pipeline(self._phases(), project, recur)
         self._carried = states[:, -1].copy()
-        context.saved = whole
+        context.saved = trace
         return [states[0, 1:], *self._carried][: len(self.top_shapes)]
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
         """As in Caffe, no gradient passes through the exposed states."""
-        whole: Trace = context.saved
-        slopes = self.slopes(whole)
-        gate_diffs = slopes[0]
-        pass_back = _step_product(self._recurrent_weights.value, *self.top_shapes[0][:2])
+        trace: Trace = context.saved
+        steps, streams, size = self.top_shapes[0]
+        slopes = self.slopes(trace)
+        gate_diffs, x = slopes[0], bottoms[0]
+        pass_back = _step_product(self._recurrent_weights.value, steps, streams)
+        later = cell_diff = np.zeros((streams, size), np.float32)
 
-        def run(share: slice) -> None:
-            trace = whole.of(share)
-            later = cell_diff = np.zeros_like(trace.recalled[0])
-            for time in reversed(range(len(gate_diffs))):
-                own, hidden_diff = [s[time, share] for s in slopes], diffs[0][time, share] + later
-                cell_diff = self.step_back(trace.gates[time], own, hidden_diff, cell_diff)
+        def unwind(times: slice) -> None:
+            nonlocal later, cell_diff
+            for time in reversed(range(times.start, times.stop)):
+                own = [slope[time] for slope in slopes]
+                cell_diff = self.step_back(
+                    trace.gates[time], own, diffs[0][time] + later, cell_diff
+                )
                 if time:
                     later = pass_back(own[0]) * trace.cont[time]
 
-        self._over_streams(run)
-        rows = _rows(gate_diffs)
-        context.accumulate(self.params[1], column_sums(rows))
-        _learn(self._recurrent_weights, whole.recalled, rows, context)
-        # Each input has the index of its weights: x is 0, and the static one is 2.
-        inputs = {0: rows, 2: gate_diffs.sum(0)} if self.spec.has_static_input else {0: rows}
+        def learn(weights: Param, inputs: Array, times: slice) -> None:
+            _learn(weights, inputs[times], _rows(gate_diffs[times]), context)
+
+        stages: list[Stage] = [
+            partial(learn, self._recurrent_weights, trace.recalled),
+            partial(learn, self.params[0], x),
+        ]
         gradients: list[Array | None] = [None] * len(bottoms)
-        for index, diff in inputs.items():
-            _learn(self.params[index], bottoms[index], diff, context)
-            if self.node.propagate_down[index]:
-                gradients[index] = _product(diff, self.params[index].value)
+        if self.node.propagate_down[0]:
+            gradients[0] = x_diff = empty(x.shape)
+            weights = _packed(self.params[0].value, steps * streams)
+            stages.append(
+                lambda times: weights.times(_rows(gate_diffs[times]), _rows(x_diff[times]))
+            )
+        _pipeline(self._phases()[::-1], unwind, *stages)
+        context.accumulate(self.params[1], column_sums(_rows(gate_diffs)))
+        if self.spec.has_static_input:
+            static_diff = gate_diffs.sum(0)
+            _learn(self.params[2], bottoms[2], static_diff, context)
+            gradients[2] = gemm(static_diff, self.params[2].value)
         return gradients
 
-    def _over_streams(self, run: Callable[[slice], None]) -> None:
-        streams, weights = self.top_shapes[0][1], self._recurrent_weights.count
-        count = min(free_threads(), streams, streams * weights // _STEP_WORTH_A_THREAD)
-        parallel(run, spans(streams, max(count, 1) if weights < _LARGE_WEIGHTS else 1))
+    def _phases(self) -> list[slice]:
+        steps, streams, _ = self.top_shapes[0]
+        # With fewer than 16 streams, a step takes as long as reading the weights does.
+        step = max(streams, 16) * self._recurrent_weights.count
+        if free_threads() == 1 or step >= _STEP_WORTH_SHARING:
+            return [slice(0, steps)]
+        return spans(steps, max(1, min(steps, _MOST_PHASES, steps * step // _PHASE)))
 
 
 class LSTM(Recurrent):
@@ -183,7 +217,7 @@ class RNN(Recurrent):
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         hidden, *exposed = super().forward(bottoms, context)
         weights, bias = self.params[-2:]
-        output = _product(_rows(hidden), weights.value.T)
+        output = gemm(_rows(hidden), weights.value.T)
         output += bias.value
         return [np.tanh(output, out=output), *exposed]
 
@@ -195,7 +229,7 @@ class RNN(Recurrent):
         rows = _rows(diffs[0] * (1 - tops[0] ** 2))
         context.accumulate(bias, column_sums(rows))
         _learn(weights, hidden, rows, context)
-        hidden_diff = _product(rows, weights.value).reshape(hidden.shape)
+        hidden_diff = gemm(rows, weights.value).reshape(hidden.shape)
         return super().backward([hidden_diff], bottoms, tops, context)
 
 
