@@ -9,6 +9,7 @@ from protolint.limits import MAX_NESTING, MAX_TOKENS, LimitError
 from protolint.source import Source, Span
 from protolint.syntax.glued import value_length
 from protolint.syntax.grammar import Token, terminal
+from protolint.syntax.parentheses import to_braces
 from protolint.syntax.pasted import to_ascii
 from protolint.syntax.tree import Scalar
 from protolint.wording import quoted
@@ -55,7 +56,7 @@ class Lexer:
         self.tokens: list[Token] = []
         self.comments: list[tuple[int, int]] = []
         self.balanced = True  # Every closing bracket has an opening one of its kind, and back.
-        self._text = to_ascii(source, findings)
+        self._text = to_braces(to_ascii(source, findings), source, findings)
         self._awaited: list[str] = []
         self._numbers = count()
         position: int | None = 0

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from protolint import limits
 from protolint.source import Source
+from protolint.syntax.edits import apply_edits
 from protolint.syntax.parser import parse
 from protolint.syntax.tree import Block, Scalar
 
@@ -222,3 +223,19 @@ def test_any_text_gives_a_tree_whose_spans_nest(text):
 def test_odd_indentation_is_not_blamed_for_a_missing_opening_brace():
     text = 'layer {\nname: "a"\n  top: "a"\n}\nlayer\n  name: "b"\n}\n'
     assert problems(text) == [("unbalanced-brackets", 5)]
+
+
+@pytest.mark.parametrize(
+    ("text", "slips"),
+    [
+        ('layer (\n  name: "a (b: c)"  # (or: d\n  param { lr_mult: 1 }\n)\n', 1),
+        ('layer {\n  name: "a (b: c)"  # (or: d\n  param ( lr_mult: 1 }\n}\n', 1),
+        ('layer (\n  name: "a (b: c)"  # (or: d\n  param ( lr_mult: 1 )\n)\n', 2),
+    ],
+)
+def test_a_block_in_parentheses_is_one_slip(text, slips):
+    tree = parse(Source("", text))
+    assert [found.span.text for found in tree.findings] == ["("] * slips
+    assert [field.name for field in tree.root.fields[0].fields] == ["name", "param"]
+    fixed = apply_edits(text, [edit for found in tree.findings for edit in found.fix.edits])
+    assert fixed == 'layer {\n  name: "a (b: c)"  # (or: d\n  param { lr_mult: 1 }\n}\n'
