@@ -47,7 +47,8 @@ describe(
     Severity.ERROR,
     """A field that may be given once is given twice.
 
-    Caffe rejects this even if the values agree, and does not merge two blocks.
+    Caffe rejects this even if the values agree, and does not merge two blocks. If your
+    `--proto` schema repeats the field, this is a note, and its layer is left unchecked.
 
     ```diff
       layer { name: "in" type: "Input" top: "data" input_param { shape { dim: [1, 3, 8, 8] } } }

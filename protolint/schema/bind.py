@@ -51,6 +51,8 @@ class Binder:
                 values[name] = [value] if field.repeated else value
             elif field.repeated:
                 values[name].append(value)
+            elif field.repeated_by_user:
+                self.findings.append(mistakes.unread_values(node, self.source))
             else:
                 self._repeated(node, message)
         if descriptor.name == "BlobShape" and len(message.dim) > MAX_DIMS:
@@ -90,6 +92,9 @@ class Binder:
         return read_scalar(field, node.text)
 
     def _bind_list(self, node: ValueList, field: FieldType, message: Message) -> None:
+        if field.repeated_by_user:
+            self.findings.append(mistakes.unread_values(node, self.source))
+            return
         if not field.repeated:
             self.findings.append(mistakes.list_for_single(node, self.source))
             return

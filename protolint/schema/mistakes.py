@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from protolint.findings import Edit, Finding, Fix
+from protolint.findings import Edit, Finding, Fix, Severity
 from protolint.schema.dialects import FORKS
 from protolint.schema.legacy_names import SOLVER_TYPES, V1_PARAM_FIELDS, V1_TYPES
 from protolint.schema.model import FieldType, MessageType, Schema
@@ -151,6 +151,12 @@ def scalar_for_block(node: Scalar, field: FieldType, source: Source) -> Finding:
 def list_for_single(node: ValueList, source: Source) -> Finding:
     message = f"`{node.name}` takes a single value here, not a list"
     return Finding(message, Span(source, node.value_start, node.end), "wrong-type")
+
+
+def unread_values(node: Field, source: Source) -> Finding:
+    """Being a finding, it leaves the layer's shapes unknown instead of worked out wrongly."""
+    message = f"your schema repeats `{node.name}`; protolint cannot tell what several values mean"
+    return Finding(message, name_span(node, source), "duplicate-field", severity=Severity.NOTE)
 
 
 def list_without_colon(node: ValueList, source: Source) -> Finding:

@@ -24,6 +24,7 @@ class FieldType:
     packed: bool = False
     fork: str | None = None  # The overlay that adds it; None in BVLC Caffe or a user's schema.
     required: bool = False  # Protobuf rejects a block that is written without it.
+    repeated_by_user: bool = False  # The specs know it as single, but the user's schema repeats it.
 
 
 @dataclass(slots=True, eq=False)

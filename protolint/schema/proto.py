@@ -148,6 +148,7 @@ class _Reader:
         """Take from a second declaration of a field all that leaves its type as it is."""
         if self.fork is None:
             known.fork = None
+            known.repeated_by_user = field.repeated and not known.repeated
             if (known.kind, known.repeated) == (field.kind, field.repeated):
                 known.default = field.default
         if known.enum and field.enum:

@@ -3,6 +3,7 @@ import pytest
 from protolint.document import load
 from protolint.options import Options
 from protolint.source import Source
+from tests.helpers import graph_of
 
 
 def document(text, **options):
@@ -96,3 +97,17 @@ def test_lowered_fields_point_at_the_old_text():
     assert conv.where("convolution_param", "kernel_size").text == "kernelsize: 3"
     assert conv.where("param", 0, "lr_mult").text == "blobs_lr: 2"
     assert conv.where().text == "layers"
+
+
+@pytest.mark.parametrize("kernel", ["kernel_size: 2 kernel_size: 3", "kernel_size: [2, 3]"])
+def test_a_field_that_the_users_schema_repeats_is_no_error(kernel, tmp_path):
+    proto = tmp_path / "caffe.proto"
+    proto.write_text("message PoolingParameter { repeated uint32 kernel_size = 2; }")
+    text = f"""
+        layer {{ type: "Input" top: "a" input_param {{ shape {{ dim: [1, 1, 8, 8] }} }} }}
+        layer {{ type: "Pooling" bottom: "a" top: "b" pooling_param {{ {kernel} }} }}
+    """
+    graph = graph_of(text, proto=str(proto))
+    assert [found.severity for found in graph.diagnostics] == ["note"]
+    assert graph.blobs["b"] is None
+    assert [found.severity for found in graph_of(text).diagnostics] == ["error"]
