@@ -76,7 +76,7 @@ class Spec:
 
     type: ClassVar[str]
     blocks: ClassVar[tuple[str, ...]] = ()  # The `*_param` blocks that it reads.
-    required: ClassVar[tuple[str, ...]] = ()  # Fields of the first block that a new layer needs.
+    required: ClassVar[tuple[str, ...]] = ()  # What a new layer needs; see `required_in`.
     bottoms: ClassVar[Arity] = (1, 1)
     tops: ClassVar[Arity] = (1, 1)
     is_loss: ClassVar[bool] = False  # Its first top may be omitted and has loss_weight 1.
@@ -97,6 +97,12 @@ class Spec:
         self.layer = layer
         self.phase = phase  # "TRAIN" or "TEST": the layer's own `phase`, else the net's.
         self.resolve()
+
+    @classmethod
+    def required_in(cls, block: str) -> list[str]:
+        """A name in `required` is a field of the first block, unless it is `block.field`."""
+        paths = (name.rpartition(".") for name in cls.required)
+        return [field for home, _, field in paths if (home or cls.blocks[0]) == block]
 
     def resolve(self) -> None:
         """Read and check the fields, once, into attributes (`params` among them)."""

@@ -217,7 +217,7 @@ class WindowData(ImageSource):
 
     type = "WindowData"
     blocks = ("window_data_param", "transform_param")
-    required = ("source", "batch_size")
+    required = ("source", "batch_size", "transform_param.crop_size")
 
     def resolve(self) -> None:
         self.source = self.path()

@@ -160,6 +160,7 @@ class InfogainLoss(NormalizedLoss):
 
     type = "InfogainLoss"
     blocks = ("infogain_loss_param", "loss_param")
+    required = ("source",)
     bottoms = (2, 3)
     tops = (1, 2)
     no_gradient = (1, 2)

@@ -82,6 +82,7 @@ class Interp(ImageSpec):
     type = "Interp"
     fork = "deeplab"
     blocks = ("interp_param",)
+    required = ("zoom_factor",)
     bottoms = (1, 2)
 
     def resolve(self) -> None:

@@ -7,6 +7,7 @@ the parser's own recovery tells which block the cursor is in, however unfinished
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 from typing import NamedTuple
 
 from lsprotocol import types
@@ -200,11 +201,11 @@ class _Place:
                 yield Offer(name, Kind.EnumMember, _literal(name))
 
     def _layer_types(self, layer: MessageType) -> Iterator[Offer]:
+        written = {node.name for node in self.block.fields}
         for spec in self._specs():
             text = _literal(spec.type)
-            lines = snippets.required_block(spec, layer)
-            is_needed = lines and self.block.first(spec.blocks[0]) is None
-            snippet = "\n".join([text, *lines]) if is_needed else None
+            lines = list(snippets.required_blocks(spec, layer, count(1), written))
+            snippet = "\n".join([text, *lines]) if lines else None
             yield Offer(spec.type, Kind.Class, text, snippet, spec.fork, layer_doc(spec.type))
 
     def _blobs_in_scope(self) -> Iterator[Offer]:

@@ -1,7 +1,7 @@
 """The text that a completion inserts, in the protocol's snippet syntax."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import count
 
 from protolint.layers.activation import Activation
@@ -30,22 +30,22 @@ def layer_snippet(spec: type[Spec], layer: MessageType, bottom: str | None) -> s
     if spec.tops[0]:
         lines.append('top: "$2"' if in_place else 'top: "$1"')
     lines += [f'top: "${next(stops)}"' for _ in range(spec.tops[0] - 1)]
-    return "\n".join(_block("layer", [*lines, *required_block(spec, layer, stops)]))
+    return "\n".join(_block("layer", [*lines, *required_blocks(spec, layer, stops)]))
 
 
-def required_block(
-    spec: type[Spec], layer: MessageType, stops: Iterator[int] | None = None
-) -> list[str]:
-    """The lines of the block that holds the fields which a layer type cannot do without."""
-    message = layer.fields[spec.blocks[0]].message if spec.required else None
-    if message is None:
-        return []
-    stops = stops or count(1)
-    lines = [_assignment(message.fields[name], next(stops)) for name in spec.required]
-    if "weight_filler" in message.fields and "num_output" in spec.required:
-        # Caffe's default is all zeros, from which nothing is learned.
-        lines.append(f'weight_filler {{ type: "${{{next(stops)}:xavier}}" }}')
-    return _block(spec.blocks[0], lines)
+def required_blocks(
+    spec: type[Spec], layer: MessageType, stops: Iterator[int], written: Container[str] = ()
+) -> Iterator[str]:
+    """The lines of the blocks, bar those `written`, with the fields that a layer type needs."""
+    for block in spec.blocks:
+        names, message = spec.required_in(block), layer.fields[block].message
+        if not names or message is None or block in written:
+            continue
+        lines = [_assignment(message.fields[name], next(stops)) for name in names]
+        if "weight_filler" in message.fields and "num_output" in names:
+            # Caffe's default is all zeros, from which nothing is learned.
+            lines.append(f'weight_filler {{ type: "${{{next(stops)}:xavier}}" }}')
+        yield from _block(block, lines)
 
 
 def _assignment(field: FieldType, stop: int) -> str:

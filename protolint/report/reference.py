@@ -40,7 +40,8 @@ A first line `...` stands for a data layer with the tops `data` (8, 3, 8, 8) and
 one for a classifier and its loss, and `net.prototxt` for a sound training net."""
 _LAYERS_INTRODUCTION = """\
 The layer types that protolint knows, with the fields of their parameter blocks. A field in bold
-is needed; for a kernel, its `_h` and `_w` forms do as well. What a fork adds names its dialect."""
+is needed, unless the text gives another way; for a kernel, its `_h` and `_w` forms do as well.
+What a fork adds names its dialect."""
 
 
 def rules_in_order() -> list[Rule]:
@@ -92,7 +93,7 @@ def _layer_page(spec: type[Spec]) -> str:
     parts = [f"### {spec.type}", cleandoc(spec.__doc__ or ""), facts]
     blocks = load_schema().messages["LayerParameter"].fields
     rows = [
-        _field_row(block, field, block == spec.blocks[0] and field.name in spec.required)
+        _field_row(block, field, field.name in spec.required_in(block))
         for block in spec.blocks
         if block in blocks and (message := blocks[block].message)
         for field in message.fields.values()

@@ -118,10 +118,7 @@ def test_a_new_layer_reads_the_last_top():
     )
 
 
-# These need one of several fields, or a field of a second block.
-@pytest.mark.parametrize(
-    "layer_type", sorted(all_specs().keys() - {"InfogainLoss", "Interp", "WindowData"})
-)
+@pytest.mark.parametrize("layer_type", sorted(all_specs()))
 def test_a_filled_in_snippet_lacks_nothing(layer_type):
     snippet = offers(CURSOR)[layer_type].text_edit.new_text
     filled = re.sub(r"\$\{\d+[:|](\w*)[^}]*\}|\$\d+", lambda stop: stop[1] or "1", snippet)
