@@ -8,7 +8,7 @@ from protolint.diagnostics import Diagnostic
 from protolint.findings import Label, Severity
 from protolint.lsp.navigation import named_nets
 from protolint.lsp.workspace import Snapshot
-from protolint.report.text import printable
+from protolint.report.text import printable, with_help
 from protolint.source import Span
 
 MAX_SHOWN = 1000  # Sending more with each keystroke would slow the editor down.
@@ -44,10 +44,9 @@ def converted(snapshot: Snapshot, found: Diagnostic) -> types.Diagnostic:
         span = next(names, Span(snapshot.source, 0, 0))
     elif found.label:
         message += f" ({found.label})"
-    lines = [message, f"help: {found.help}"] if found.help else [message]
     return types.Diagnostic(
         snapshot.range(span),
-        "\n".join(map(printable, lines)),
+        with_help(message, found.help),
         _SEVERITIES[found.severity],
         code=found.name,
         source="protolint",

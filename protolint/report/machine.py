@@ -13,7 +13,7 @@ from protolint import __version__
 from protolint.diagnostics import Diagnostic
 from protolint.files import absolute
 from protolint.findings import Fix, Severity
-from protolint.report.text import printable
+from protolint.report.text import printable, with_help
 from protolint.rules import all_rules
 from protolint.source import Source, Span, encode
 
@@ -101,7 +101,7 @@ def _sarif_result(found: Diagnostic, rule_index: int) -> Json:
         "ruleId": found.code,
         "ruleIndex": rule_index,
         "level": found.severity,
-        "message": _sarif_message(_with_help(found)),
+        "message": _sarif_message(with_help(found.message, found.help)),
         "locations": [_sarif_location(found.span)],
     }
     if found.related:
@@ -165,7 +165,9 @@ def _annotation(found: Diagnostic, root: Path) -> str:
     if last_line != found.line:  # GitHub takes columns only within one line.
         del properties["col"], properties["endColumn"]
     listed = ",".join(f"{key}={_escaped(str(value), '%:,')}" for key, value in properties.items())
-    text = f"{path}:{found.line}:{found.column}: {found.code} {_with_help(found)}"
+    text = (
+        f"{path}:{found.line}:{found.column}: {found.code} {with_help(found.message, found.help)}"
+    )
     return f"::{_GITHUB_LEVELS[found.severity]} {listed}::{_escaped(text, '%' + chr(10))}\n"
 
 
@@ -202,11 +204,6 @@ def _corners(span: Span, *keys: str) -> list[Json]:
 def _from(root: Path, path: str) -> Path:
     whole = absolute(path)
     return whole.relative_to(root) if whole.is_relative_to(root) else whole
-
-
-def _with_help(found: Diagnostic) -> str:
-    helps = found.help.split("\n") if found.help else []
-    return "\nhelp: ".join(map(printable, [found.message, *helps]))
 
 
 def _valid(value: object) -> object:

@@ -13,6 +13,11 @@ def printable(text: str) -> str:
     )
 
 
+def with_help(message: str, help: str | None) -> str:
+    """A message, and under it each line of its help."""
+    return "\nhelp: ".join(map(printable, [message, *(help.split("\n") if help else ())]))
+
+
 def _spelt(character: str) -> str:
     code = ord(character)
     if 0xDC80 <= code <= 0xDCFF:

@@ -222,3 +222,15 @@ def test_a_bug_in_the_analysis_becomes_a_diagnostic(monkeypatch):
     monkeypatch.setattr("protolint.lsp.workspace.lint", lambda *_: 1 / 0)
     [found] = diagnostics.diagnostics(opened(NET)[0])
     assert "ZeroDivisionError" in found.message
+
+
+def test_each_line_of_help_has_a_line_of_its_own():
+    text = """
+    layer { type: "Input" top: "a" input_param { shape { dim: [1, 1, 8, 8] } } }
+    layer { name: "b" type: "Pooling" bottom: "a" top: "b" pooling_param { kernel_size: 3 } }
+    layer { type: "Eltwise" bottom: "a" bottom: "b" top: "c" }
+    """
+    [found] = diagnostics.diagnostics(opened(text)[0])
+    _, cause, remedy = found.message.split("\n")
+    assert cause.startswith("help: the sizes part")
+    assert remedy.startswith("help: set `pad: 1`")
