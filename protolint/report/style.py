@@ -1,6 +1,7 @@
 """Colour and width of a terminal."""
 
 import os
+from contextlib import suppress
 from typing import NamedTuple, TextIO
 
 from protolint.findings import Severity
@@ -22,7 +23,10 @@ class Style(NamedTuple):
             capable = is_terminal and os.environ.get("TERM") != "dumb"
             wanted = capable or os.environ.get("FORCE_COLOR", "0") not in ("", "0")
             color = "always" if wanted and not os.environ.get("NO_COLOR") else "never"
-        columns = os.get_terminal_size(stream.fileno()).columns if is_terminal else 0
+        columns = 0
+        if is_terminal:
+            with suppress(OSError):  # Windows takes NUL for a terminal, but one without a size.
+                columns = os.get_terminal_size(stream.fileno()).columns
         return cls(color == "always", max(columns or cls().width, 40), is_terminal)
 
     def paint(self, text: str, color: str) -> str:

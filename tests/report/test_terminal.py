@@ -94,3 +94,9 @@ def test_text_from_a_file_stays_text(form):
     rows = form(diagnostic(span, nasty, label=nasty, help=nasty, fix=fix), Style()).split("\n")
     assert all(row.isprintable() and not row.lstrip().startswith("::") for row in rows)
     assert "\\x1b[2J\\r\\n::error::[bold]\\u202e" in rows[0]
+
+
+def test_a_terminal_without_a_size_has_the_usual_width(tmp_path):
+    with (tmp_path / "NUL.txt").open("w") as stream:
+        stream.isatty = lambda: True
+        assert Style.of(stream).width == Style().width
