@@ -29,5 +29,9 @@ def trainable_setup(analysis: Analysis) -> SolverSetup:
         if (value := getattr(setup.message, field)) not in values:
             raise unsupported(setup.message, field, f'`{field}: "{value}"`')
     if not setup.train.layers:
-        raise ProtolintError(f"{setup.train.net.origin.path}: the training net has no layers")
+        net = setup.train.net
+        why = "; inside a solver Caffe ignores old-style `layers`, so give the net its own file"
+        raise ProtolintError(
+            f"{net.origin.path}: the training net has no layers{why if net.layers else ''}"
+        )
     return setup
