@@ -1,13 +1,13 @@
 """Small data sets, nets and solvers, the same for the tests and for the recordings of Caffe."""
 
 import random
+from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
 import h5py
 import lmdb
 import numpy as np
-import plyvel
 from hypothesis import strategies as st
 
 from protolint.schema.binary import binary_class
@@ -42,6 +42,14 @@ def write_lmdb(path, records):
             batch.put(b"%08d" % index, record)
 
 
+def write_leveldb(path, records):
+    import plyvel
+
+    with plyvel.DB(path, create_if_missing=True) as database:
+        for index, record in enumerate(records):
+            database.put(b"%08d" % index, record)
+
+
 def write_hdf5(path, **arrays):
     with h5py.File(path, "w") as file:
         file.update(arrays)
@@ -55,9 +63,8 @@ def write_sources():
     encoded = (Datum(data=png(x), label=i, encoded=True) for i, x in enumerate(PIXELS))
     write_lmdb("encoded", (datum.SerializeToString() for datum in encoded))
     write_lmdb("mixed", (raw(x[:, : 4 + i % 3, : 5 - i % 2], i) for i, x in enumerate(PIXELS)))
-    with plyvel.DB("level", create_if_missing=True) as database:
-        for index, record in enumerate(records):
-            database.put(b"%08d" % index, record)
+    if find_spec("plyvel"):  # It has no wheels for the newest Pythons.
+        write_leveldb("level", records)
     mean = binary_class("BlobProto")(num=1, channels=3, height=6, width=5, data=MEAN.ravel())
     Path("mean.binaryproto").write_bytes(mean.SerializeToString())
     Path("pictures").mkdir()

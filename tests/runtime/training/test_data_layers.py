@@ -20,6 +20,8 @@ from tests.runtime.training.samples import LIST, PIXELS, ROWS, data_net, lmdb_ne
 
 
 def open_net(text, phase=caffe.TEST, path="net.prototxt", **options):
+    if 'source: "level"' in text:
+        pytest.importorskip("plyvel")
     Path(path).write_text(text)
     return caffe.Net(path, phase, **options)
 
@@ -136,6 +138,7 @@ def test_a_forked_process_reads_on():
 
 
 def test_databases_are_neither_locked_nor_changed():
+    pytest.importorskip("plyvel")
     before = {file: file.read_bytes() for file in Path("level").iterdir()}
     nets = [open_net(data_net("Data", 'source: "level"')) for _ in range(2)]
     with lmdb.open("raw"):
