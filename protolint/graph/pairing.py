@@ -189,9 +189,7 @@ class Pairing:
         return is_cut and origin not in self._anchors and trained not in self._anchors
 
     def _align(self, ours: list[Layer], theirs: list[Layer], fed: Layer, *, report: bool) -> None:
-        for tag, start, end, first, last in _edits(
-            [*map(plain_type, ours)], [*map(plain_type, theirs)]
-        ):
+        for tag, start, end, first, last in _edits(ours, theirs):
             added, lost = ours[start:end], theirs[first:last]
             is_swap = len(added) == len(lost) == 1 and not added[0].params and not lost[0].params
             if tag == "equal" or (is_swap and report):
@@ -202,10 +200,11 @@ class Pairing:
                 self.missing |= dict.fromkeys(lost, [*ours, fed][end])
 
 
-def _edits(ours: list[str], theirs: list[str]) -> Sequence[tuple[str, int, int, int, int]]:
-    if ours == theirs:  # Nearly always so, and difflib is slow.
+def _edits(ours: list[Layer], theirs: list[Layer]) -> Sequence[tuple[str, int, int, int, int]]:
+    our_types, their_types = list(map(plain_type, ours)), list(map(plain_type, theirs))
+    if our_types == their_types:  # Nearly always so, and difflib is slow.
         return [("equal", 0, len(ours), 0, len(theirs))]
-    return SequenceMatcher(None, ours, theirs).get_opcodes()
+    return SequenceMatcher(None, our_types, their_types).get_opcodes()
 
 
 def _by_name(graph: Graph) -> dict[tuple[str, int], Layer]:

@@ -5,6 +5,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from inspect import cleandoc
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -82,8 +83,6 @@ def as_sarif(diagnostics: Sequence[Diagnostic]) -> str:
 
 
 def _sarif_rule(name: str) -> Json:
-    from inspect import cleandoc
-
     rule = all_rules()[name]
     page = cleandoc(rule.page)
     return {
@@ -165,10 +164,9 @@ def _annotation(found: Diagnostic, root: Path) -> str:
     if last_line != found.line:  # GitHub takes columns only within one line.
         del properties["col"], properties["endColumn"]
     listed = ",".join(f"{key}={_escaped(str(value), '%:,')}" for key, value in properties.items())
-    text = (
-        f"{path}:{found.line}:{found.column}: {found.code} {with_help(found.message, found.help)}"
-    )
-    return f"::{_GITHUB_LEVELS[found.severity]} {listed}::{_escaped(text, '%' + chr(10))}\n"
+    message = with_help(found.message, found.help)
+    text = _escaped(f"{path}:{found.line}:{found.column}: {found.code} {message}", "%\n")
+    return f"::{_GITHUB_LEVELS[found.severity]} {listed}::{text}\n"
 
 
 def _escaped(text: str, characters: str) -> str:

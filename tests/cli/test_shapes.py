@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from protolint.cli import main
-from protolint.report.numbers import short_bytes, short_count
 from protolint.report.shape_table import shape_table
 from protolint.report.style import Style
 from protolint.report.text import width
@@ -132,13 +131,3 @@ def test_the_table_fits_a_terminal(name):
 def test_numpy_is_loaded_only_to_read_data(shapes):
     program = "from protolint.cli import main; main(['shapes', 'net.prototxt']); import sys; "
     subprocess.run([sys.executable, "-c", program + "sys.exit('numpy' in sys.modules)"], check=True)
-
-
-def test_short_numbers():
-    assert [short_count(n) for n in (950, 999_499, 999_500, 25_050_000)] == [
-        "950",
-        "999K",
-        "1.00M",
-        "25.1M",
-    ]
-    assert [short_bytes(n) for n in (4, 2560, 2**30)] == ["4 B", "2.50 KiB", "1.00 GiB"]

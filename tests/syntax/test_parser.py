@@ -120,8 +120,7 @@ def test_a_slip_with_one_meaning_is_read_as_meant_and_safely_fixed(damaged, rule
     tree = parsed(text)
     (finding,) = tree.findings
     assert (finding.rule, finding.span.line, finding.fix.safe) == (rule, 4, True)
-    for edit in reversed(finding.fix.edits):
-        text = text[: edit.start] + edit.text + text[edit.end :]
+    text = apply_edits(text, finding.fix.edits)
     assert parsed(text).findings == []
     assert outline(tree.root) == outline(parsed(text).root) == outline(parsed(NET).root)
 
@@ -204,7 +203,7 @@ def test_past_a_limit_there_is_one_finding(text):
     assert [rule for rule, _ in problems(text)] == ["limit-exceeded"]
 
 
-PIECES = [*"{}<>[]:,;-=#\"'\\\n \t/*$“”：\u00a0\r\udcff", "a", "layer", "1", "1e", "MAX", "a: 1"]
+PIECES = [*"{}<>[]:,;-=#\"'\\\n \t/*$()“”：\u00a0\r\udcff", "a", "layer", "1", "1e", "MAX", "a: 1"]
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join))
@@ -234,7 +233,7 @@ def test_odd_indentation_is_not_blamed_for_a_missing_opening_brace():
     ],
 )
 def test_a_block_in_parentheses_is_one_slip(text, slips):
-    tree = parse(Source("", text))
+    tree = parsed(text)
     assert [found.span.text for found in tree.findings] == ["("] * slips
     assert [field.name for field in tree.root.fields[0].fields] == ["name", "param"]
     fixed = apply_edits(text, [edit for found in tree.findings for edit in found.fix.edits])
