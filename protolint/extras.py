@@ -5,13 +5,14 @@ from typing import Any
 
 from protolint.errors import UsageError
 
+# For each module, its extra and the packages in that.
 _EXTRAS = {
-    "cv2": "images",
-    "h5py": "hdf5",
-    "mpi4py": "mpi",
-    "onnx": "onnx",
-    "onnxruntime": "onnx",
-    "plyvel": "leveldb",
+    "cv2": ("images", "opencv-python-headless"),
+    "h5py": ("hdf5", "h5py"),
+    "mpi4py": ("mpi", "mpi4py"),
+    "onnx": ("onnx", "onnx onnxruntime"),
+    "onnxruntime": ("onnx", "onnx onnxruntime"),
+    "plyvel": ("leveldb", "plyvel"),
 }
 
 
@@ -20,8 +21,8 @@ def require(module: str, purpose: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        extra = _EXTRAS[module.partition(".")[0]]
+        extra, packages = _EXTRAS[module.partition(".")[0]]
         raise UsageError(
             f"{purpose} needs the `{extra}` extra ({error}); "
-            f'in your clone of protolint, run: pip install ".[{extra}]"'
+            f'run: pip install {packages} (or, in a clone of protolint: pip install ".[{extra}]")'
         ) from error
