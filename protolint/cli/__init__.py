@@ -1,14 +1,13 @@
 """The command line. A command is a module with `add_arguments(parser)` and `run(args) -> int`."""
 
 import argparse
-import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from protolint import __version__
 from protolint.errors import ProtolintError
-from protolint.report.streams import discard
+from protolint.report.streams import discard, prepare_output
 from protolint.report.text import printable
 
 # Only the module of the command that is run gets imported.
@@ -34,9 +33,7 @@ _PIPE_CLOSED = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    prepare_output()
     try:
         try:
             return _dispatch(list(sys.argv[1:] if argv is None else argv))
@@ -85,5 +82,8 @@ def _overview() -> argparse.ArgumentParser:
 
 def _fail(message: str, status: int) -> int:
     lines = message.split("\n")
-    print("error: " + "\n  ".join(map(printable, lines)), file=sys.stderr)
+    try:
+        print("error: " + "\n  ".join(map(printable, lines)), file=sys.stderr)
+    except OSError:  # The status is then all that can be told.
+        discard(sys.stderr)
     return status

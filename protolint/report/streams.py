@@ -1,9 +1,20 @@
-"""Standard streams that can no longer be written, such as a closed pipe."""
+"""Standard streams that cannot take all that is written, such as a closed pipe."""
 
+import io
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
+
+
+def prepare_output() -> None:
+    """Let any text be printed, even if a stream was closed before the start, as by `>&-`."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name) or Path(os.devnull).open("w", encoding="utf-8")  # noqa: SIM115
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+        setattr(sys, name, stream)
 
 
 def discard(stream: TextIO) -> None:

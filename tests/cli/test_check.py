@@ -216,6 +216,26 @@ def test_a_closed_pipe_gives_a_message(run):
     assert done.stderr == "error: the output was closed before everything was written\n"
 
 
+@posix_only
+def test_the_status_tells_of_a_closed_pipe_that_takes_errors_too(run):
+    write({NET: ERROR})
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "protolint", "check"]
+    status = subprocess.call(command, stdout=writer, stderr=writer)
+    os.close(writer)
+    assert status == 141
+
+
+@posix_only
+@pytest.mark.parametrize("redirection", [">&-", "2>&-"])
+def test_a_stream_that_is_closed_from_the_start_is_no_crash(run, redirection):
+    write({NET: CLEAN})
+    script = f'"$0" -m protolint check net.prototxt gone {redirection}'
+    done = subprocess.run(["sh", "-c", script, sys.executable], capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stdout + done.stderr) == (2, False)
+
+
 def test_spawned_workers_say_what_one_process_says(run):
     write({f"{number}.prototxt": text for number, text in enumerate([ERROR, WARNING, LABELS] * 2)})
     write({"protolint.toml": 'per-file-ignores."1.*" = ["F"]'})
