@@ -214,8 +214,8 @@ class Net:
         for index in range(len(self.learnable_params)) if indices is None else indices:
             param = self.learnable_params[index]
             weights, gradient = param.value.reshape(-1), param.gradient.reshape(-1)
-            for start in range(0, len(weights), BLOCK):
-                span = slice(start, min(start + BLOCK, len(weights)))
+            for start in range(0, len(weights), BLOCK // 2):
+                span = slice(start, min(start + BLOCK // 2, len(weights)))
                 jobs.append((index, span, weights[span], gradient[span]))
             param.touch()
         with self._passes.team.working():

@@ -11,7 +11,7 @@ from .threads import spans
 from .values import Value, stored_shape
 from .wiring import Wiring
 
-WORTH_SPLITTING = 2_000_000  # Multiply-adds that repay cutting up a batch which comes whole.
+WORTH_SPLITTING = 8_000_000  # Multiply-adds that repay cutting up a batch which comes whole.
 _LONGEST_CHAIN = 5
 
 

@@ -18,7 +18,9 @@ from .arrays import Arena, drawing_on
 T = TypeVar("T")
 R = TypeVar("R")
 
-BLOCK = 1 << 16  # Elements of each of a few arrays that fit a core's cache together.
+# Elements for one call of NumPy. Smaller blocks suit the cache better, but after each call a thread
+# needs the interpreter's lock, and finding it taken costs as much as 100,000 additions.
+BLOCK = 1 << 18
 _UFUNC_BUFFER = 1024  # Elements. NumPy copies rows shorter than its buffer before it works on them.
 _MOST_THREADS = 8  # By default. Beyond this they mostly wait for the interpreter's lock.
 _WORTH_A_THREAD = 150_000  # Elements of a simple pass that take as long as waking a thread.

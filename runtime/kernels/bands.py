@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array, empty
 from ..threads import parallel, shares
 
-_RUN = 16_384  # Columns in one product: BLAS is quickest on small ones.
+_RUN = 1 << 15  # Columns in one product: BLAS is quickest on small ones.
 
 
 class Band:

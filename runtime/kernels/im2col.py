@@ -23,7 +23,7 @@ from .copying import contiguous, copy_into
 from .gemm import gemm, summed_products
 from .windows import Box, clear_outside, extents, overlap, padded, strided
 
-_CHUNK = 300_000  # Elements of the columns and the output that are worked on at once.
+_CHUNK = 600_000  # Elements of the columns and the output that are worked on at once.
 _FEWEST_ROWS = 384  # In a chunk, so that reading large weights is worth it.
 
 

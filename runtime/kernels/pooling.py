@@ -146,7 +146,7 @@ def _bands_for(window: Window, x: Array) -> list[_Band]:
     # A band should be several times as tall as its overlap with the next.
     tallest = window.out[0] * window.stride[0] // max(1, 4 * (window.kernel[0] - window.stride[0]))
     threads = len(shares(window.out[0], x.size))
-    count = max(1, min(x.size // (3 * BLOCK), tallest) // threads) * threads
+    count = max(1, min(x.size // (8 * BLOCK), tallest) // threads) * threads
     return _bands(window, min(count, window.out[0]))
 
 

@@ -13,7 +13,8 @@ from .gemm import summed_products
 from .im2col import Im2col
 from .windows import clear_outside, extents, overlap, strided
 
-_CHUNK = 200_000  # Elements of the strips and the output that are worked on at once.
+_MOST_WEIGHTS = 200_000  # Each row of the output gives a gradient of them all.
+_CHUNK = 1_000_000  # Elements of the strips and the output that are worked on at once.
 _FEWEST_ROWS = 96  # In the product for one row of the output.
 
 
@@ -25,7 +26,7 @@ class Strips(Im2col):
 
     def cost(self) -> float:
         problem, window = self.problem, self.window
-        if window.dilation != (1, 1) or self.groups > 1 or problem.weights > _CHUNK:
+        if window.dilation != (1, 1) or self.groups > 1 or problem.weights > _MOST_WEIGHTS:
             return inf
         depth = problem.channels * window.taps
         runs = problem.positions * window.stride[0]

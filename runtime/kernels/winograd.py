@@ -31,7 +31,7 @@ from .gemm import Panels, apply_small, summed_products
 from .windows import Box, Window, extents, overlap, strided
 
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # And infinity. More would cost too much precision.
-_CHUNK = 400_000  # Elements of the transformed tiles that are worked on at once.
+_CHUNK = 1_000_000  # Elements of the transformed tiles that are worked on at once.
 _FEWEST_ROWS = 256  # Tiles in a chunk, so that reading large weights is worth it.
 
 
@@ -99,7 +99,7 @@ class Winograd(Kernel):
             ..., 0
         ]  # All taps as one element.
         passes = [filters.swapaxes(1, 2), filters][: 1 + self.problem.propagates]
-        is_repaid = self.problem.batch >= 8 and self.rows >= 128 and weights.size > _CHUNK
+        is_repaid = self.problem.batch >= 8 and self.rows >= 128 and weights.size > 400_000
         return passes if self.problem.trains or is_repaid else list(map(self._transformed, passes))
 
     def _sweep_cost(self, sizes: Shape, products: int) -> float:

@@ -9,9 +9,11 @@ from protolint.layers import dense as specs
 from ..kernels.channels import column_sums
 from ..kernels.copying import contiguous
 from ..kernels.gemm import Panels, gemm
+from ..threads import free_threads, parallel
 from .base import Array, Context, Diffs, Layer
 
 _SHARED_WEIGHTS = 1 << 16  # With more, threads split the weights rather than the batch.
+_BRIEF_PRODUCTS = range(1 << 21, 1 << 27)  # Multiply-adds.
 _FEW_ROWS = 128  # Up to here, it pays to rearrange the batch and leave the weights as they are.
 
 
@@ -29,7 +31,7 @@ class InnerProduct(Layer):
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         x, weights = bottoms[0].reshape(-1, self._inputs), self._matrix(self.params[0].value)
-        if 1 < len(x) <= _FEW_ROWS and not self.per_sample and not self.spec.transpose:
+        if 1 < len(x) <= _FEW_ROWS and weights.size > 1 << 16 and not self.spec.transpose:
             y = contiguous(Panels(x.T).times(weights).T)  # The weights are read where they lie.
         else:
             y = gemm(x, weights.T)
@@ -42,15 +44,24 @@ class InnerProduct(Layer):
     ) -> Diffs:
         x, dy = bottoms[0].reshape(-1, self._inputs), diffs[0].reshape(-1, self.spec.num_output)
         weights, *biases = self.params
+        left, right = (x.T, dy) if self.spec.transpose else (dy.T, x)
         gradients = [(bias, column_sums(dy)) for bias in biases]
-        if weights.learns:
-            left, right = (x.T, dy) if self.spec.transpose else (dy.T, x)
-            if self.per_sample:
-                gradients.append((weights, gemm(left, right)))
-            else:
-                _add_product(left, right, *weights.open_gradient())
+        if weights.learns and self.per_sample:
+            gradients.append((weights, gemm(left, right)))
         context.accumulate_all(gradients)
-        return [gemm(dy, self._matrix(weights.value)) if self.node.propagate_down[0] else None]
+
+        def learn() -> None:
+            if weights.learns and not self.per_sample:
+                _add_product(left, right, *weights.open_gradient())
+
+        def propagate() -> Array | None:
+            return gemm(dy, self._matrix(weights.value)) if self.node.propagate_down[0] else None
+
+        # Two threads meet less often if each takes one whole product.
+        if free_threads() == 2 and weights.count * len(x) in _BRIEF_PRODUCTS:
+            return parallel(lambda job: job(), [propagate, learn])[:1]
+        learn()
+        return [propagate()]
 
     def _matrix(self, weights: Array) -> Array:
         """(outputs, inputs)"""
