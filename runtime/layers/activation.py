@@ -24,6 +24,23 @@ def softplus(x: Array, out: Array | None = None) -> Array:
     return result
 
 
+def sign(x: Array) -> Array:
+    """`np.sign` branches on every value."""
+    signs: Array = (x > 0).view(np.int8) - (x < 0).view(np.int8)
+    return signs
+
+
+def log_of_base(spec: specs.WithBase) -> float:
+    return 1 if spec.base == -1 else math.log(spec.base)
+
+
+def _affine(x: Array, scale: float, shift: float = 0, out: Array | None = None) -> Array:
+    """`scale * x + shift`, or `x` itself where that would change nothing."""
+    if scale != 1:
+        x = out = np.multiply(x, scale, out=out)
+    return np.add(x, shift, out=out) if shift else x
+
+
 class Activation(Layer):
     """A subclass gives the function and its slope, on flat blocks."""
 
@@ -86,10 +103,9 @@ class ELU(Activation):
 
     def slope(self, values: Array) -> Array | float:
         alpha = np.float32(self.spec.alpha)
+        below = alpha * np.exp(np.minimum(values, constant(0, len(values))))
         # Arithmetic on the mask is several times as fast as `where`.
-        slope: Array = alpha * np.exp(np.minimum(values, constant(0, len(values)))) + (
-            1 - alpha
-        ) * (values > 0)
+        slope: Array = below + (1 - alpha) * (values > 0)
         return slope
 
 
@@ -115,12 +131,6 @@ class AbsVal(Activation):
 
     def slope(self, values: Array) -> Array:
         return sign(values)
-
-
-def sign(x: Array) -> Array:
-    """`np.sign` branches on every value."""
-    signs: Array = (x > 0).view(np.int8) - (x < 0).view(np.int8)
-    return signs
 
 
 class BNLL(Activation):
@@ -168,22 +178,20 @@ class Power(Activation):
     spec: specs.Power
 
     def apply(self, x: Array, out: Array) -> None:
-        np.multiply(x, self.spec.scale, out=out)
-        if self.spec.shift:
-            out += self.spec.shift
+        base = _affine(x, self.spec.scale, self.spec.shift, out)
+        if base is not out:
+            out[...] = base
         if self.spec.power != 1:
-            out **= self.spec.power
+            out **= self.spec.power  # Unlike `np.power`, this has short cuts for 2, 0.5 and -1.
 
     def slope(self, values: Array) -> Array | float:
         spec = self.spec
         factor = spec.power * spec.scale
         if spec.power == 1 or factor == 0:
             return factor
-        return factor * (spec.scale * values + spec.shift) ** (spec.power - 1)
-
-
-def _log_of_base(spec: specs.WithBase) -> float:
-    return 1 if spec.base == -1 else math.log(spec.base)
+        if spec.power == 2:
+            return _affine(values, factor * spec.scale, factor * spec.shift)
+        return factor * _affine(values, spec.scale, spec.shift) ** (spec.power - 1)
 
 
 class Exp(Activation):
@@ -192,11 +200,11 @@ class Exp(Activation):
     reads_bottoms, reads_tops = False, True
 
     def apply(self, x: Array, out: Array) -> None:
-        log_base = _log_of_base(self.spec)
-        np.exp(x * (self.spec.scale * log_base) + self.spec.shift * log_base, out=out)
+        spec, log_base = self.spec, log_of_base(self.spec)
+        np.exp(_affine(x, spec.scale * log_base, spec.shift * log_base, out), out=out)
 
     def slope(self, values: Array) -> Array:
-        return values * (self.spec.scale * _log_of_base(self.spec))
+        return _affine(values, self.spec.scale * log_of_base(self.spec))
 
 
 class Log(Activation):
@@ -204,12 +212,12 @@ class Log(Activation):
     spec: specs.Log
 
     def apply(self, x: Array, out: Array) -> None:
-        np.log(x * self.spec.scale + self.spec.shift, out=out)
-        out *= 1 / _log_of_base(self.spec)
+        np.log(_affine(x, self.spec.scale, self.spec.shift, out), out=out)
+        _affine(out, 1 / log_of_base(self.spec), out=out)
 
     def slope(self, values: Array) -> Array:
         spec = self.spec
-        return spec.scale / _log_of_base(spec) / (values * spec.scale + spec.shift)
+        return spec.scale / log_of_base(spec) / _affine(values, spec.scale, spec.shift)
 
 
 class PReLU(Layer):

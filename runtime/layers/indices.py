@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..arrays import empty
 from .base import Array, Layer
 
 
@@ -23,3 +24,15 @@ def checked_indices(
         )
     indices: Array = whole.astype(np.intp)
     return indices
+
+
+def flat_positions(matrix: Array, columns: Array) -> Array:
+    """The flat index of one column in each row."""
+    positions: Array = np.arange(0, matrix.size, matrix.shape[1]) + columns
+    return positions
+
+
+def take_rows(array: Array, indices: Array) -> Array:
+    """`array[indices]`, for indices that are known to fit."""
+    # In its default mode `take` would check them again, through a buffer.
+    return array.take(indices, 0, empty((len(indices), *array.shape[1:])), "clip")

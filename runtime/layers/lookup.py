@@ -2,11 +2,10 @@
 
 from protolint.layers import dense
 
-from ..arrays import empty
 from ..kernels.blocks import add_rows
 from ..kernels.channels import column_sums
 from .base import Array, Context, Diffs, Layer
-from .indices import checked_indices
+from .indices import checked_indices, take_rows
 
 
 class Embed(Layer):
@@ -17,8 +16,7 @@ class Embed(Layer):
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         table = self.params[0].value
         indices = context.saved = checked_indices(self, bottoms[0], len(table), "index", "rows")
-        # In its default mode `take` would check the indices again, through a buffer.
-        top = table.take(indices, 0, empty((len(indices), table.shape[1])), "clip")
+        top = take_rows(table, indices)
         if self.spec.bias_term:
             top += self.params[1].value
         return [top]

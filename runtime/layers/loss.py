@@ -4,11 +4,12 @@ import numpy as np
 
 from protolint.layers import loss as specs
 
-from ..arrays import empty
+from ..arrays import empty, zeros
 from ..kernels.blocks import blockwise, row_sums
+from ..kernels.channels import constant
 from .activation import sigmoid, softplus
 from .base import Array, Context, Diffs, Layer, Layout
-from .indices import checked_indices
+from .indices import checked_indices, flat_positions
 
 LOG_FLOOR = 1e-20  # Caffe takes the logarithm of no smaller probability.
 
@@ -115,43 +116,55 @@ class SmoothL1Loss(PointwiseLoss):
         return losses.sum(), slope * inside * outside, self.bottom_shapes[0][0]
 
 
-class ItemLoss(Loss):
-    """Takes all the values of an item as its classes' scores."""
-
-    def scores_and_labels(self, bottoms: list[Array]) -> tuple[Array, tuple[Array, Array]]:
-        """A row for each item, and an index that picks each row's true class."""
-        scores = bottoms[0].reshape(len(bottoms[0]), -1)
-        count, classes = scores.shape
-        labels = checked_indices(self, bottoms[1].ravel()[:count], classes, "label", "classes")
-        return scores, (np.arange(count), labels)
+def _scores_and_labels(layer: Layer, bottoms: list[Array]) -> tuple[Array, Array]:
+    """A row for each item, all of whose values are its classes' scores, and its true class."""
+    scores = bottoms[0].reshape(len(bottoms[0]), -1)
+    count, classes = scores.shape
+    return scores, checked_indices(layer, bottoms[1].ravel()[:count], classes, "label", "classes")
 
 
-class HingeLoss(ItemLoss):
+class HingeLoss(Loss):
     type = "HingeLoss"
     spec: specs.HingeLoss
 
     def evaluate(self, bottoms: list[Array]) -> tuple[float, Array, float]:
-        scores, own = self.scores_and_labels(bottoms)
-        margins = 1 + scores
-        margins[own] = 1 - scores[own]
-        np.maximum(margins, 0, out=margins)
-        if self.spec.norm == "L1":
-            total, gradient = margins.sum(), (margins > 0).astype(np.float32)
-        else:
-            total, gradient = np.vdot(margins, margins), 2 * margins
-        gradient[own] *= -1
-        return total, gradient, len(scores)
+        def hinge(block: Array, labels: Array, out: Array) -> float:
+            own, slopes = flat_positions(block, labels), out.reshape(-1)
+            margins = 1 + block.ravel()
+            margins[own] = 1 - block.take(own)
+            np.maximum(margins, constant(0, len(margins)), out=margins)
+            if self.spec.norm == "L1":
+                total = np.dot(margins, np.greater(margins, 0, out=slopes))
+            else:
+                total = np.dot(margins, np.multiply(margins, 2, out=slopes)) / 2
+            slopes[own] *= -1
+            return float(total)
+
+        scores, labels = _scores_and_labels(self, bottoms)
+        gradient = empty(scores.shape)
+        return sum(blockwise(hinge, scores, labels, gradient)), gradient, len(scores)
 
 
-class MultinomialLogisticLoss(ItemLoss):
+class MultinomialLogisticLoss(Layer):
+    """Its gradient is zero but for one value in each row, so it keeps only those."""
+
     type = "MultinomialLogisticLoss"
+    reads_bottoms = reads_tops = False
 
-    def evaluate(self, bottoms: list[Array]) -> tuple[float, Array, float]:
-        probabilities, own = self.scores_and_labels(bottoms)
-        likelihoods = np.maximum(probabilities[own], LOG_FLOOR)
-        gradient = np.zeros_like(probabilities)
-        gradient[own] = -1 / likelihoods
-        return -np.log(likelihoods).sum(), gradient, len(probabilities)
+    def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
+        probabilities, labels = _scores_and_labels(self, bottoms)
+        own = flat_positions(probabilities, labels)
+        likelihoods = np.maximum(probabilities.take(own), LOG_FLOOR)
+        context.saved = own, likelihoods
+        return [-np.log(likelihoods).sum() / len(own)]
+
+    def backward(
+        self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
+    ) -> Diffs:
+        own, likelihoods = context.saved
+        gradient = zeros(self.bottom_shapes[0])
+        gradient.put(own, -float(diffs[0]) / len(own) / likelihoods)
+        return [gradient, None]
 
 
 class ContrastiveLoss(Loss):
@@ -162,7 +175,12 @@ class ContrastiveLoss(Loss):
     def evaluate(self, bottoms: list[Array]) -> tuple[float, Array, float]:
         count = len(bottoms[0])
         a, b, labels = (bottom.reshape(len(bottom), -1)[:count] for bottom in bottoms)
-        difference = a - b
+        gradient = empty(a.shape)
+        total = sum(blockwise(self._contrast, a, b, abs(labels[:, 0]) >= 1, gradient))
+        return total / 2, gradient, count
+
+    def _contrast(self, a: Array, b: Array, similar: Array, gradient: Array) -> float:
+        difference = np.subtract(a, b, out=gradient)
         squares = row_sums(difference * difference)
         if self.spec.legacy_version:
             losses = np.maximum(self.spec.margin - squares, 0)
@@ -171,6 +189,5 @@ class ContrastiveLoss(Loss):
             distances = np.sqrt(squares)
             shortfalls = np.maximum(self.spec.margin - distances, 0)
             losses, slopes = shortfalls**2, -shortfalls / (distances + 1e-4)
-        similar = abs(labels[:, 0]) >= 1
-        difference *= np.where(similar, 1, slopes)[:, None]
-        return np.where(similar, squares, losses).sum() / 2, difference, count
+        gradient *= np.where(similar, 1, slopes)[:, None]
+        return float(np.where(similar, squares, losses).sum())

@@ -1,5 +1,6 @@
 """Spatial pyramid pooling."""
 
+from functools import reduce
 from itertools import accumulate
 from math import prod
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from protolint.layers import pooling as specs
 
-from ..arrays import oriented
+from ..arrays import oriented, reuse
 from ..kernels.copying import contiguous
 from .base import Array, Context, Diffs, Layer, Layout
 from .pooling import Pooler
@@ -45,4 +46,5 @@ class SPP(Layer):
         for pooler, piece, saved in zip(self._poolers, pieces, context.saved, strict=True):
             grid = oriented(piece.reshape(len(piece), -1, *pooler.window.out), self.layout)
             gradients.append(pooler.backward(contiguous(grid), saved))
-        return [sum(gradients[1:], gradients[0])]
+        total = reuse(gradients[0])
+        return [reduce(lambda so_far, more: np.add(so_far, more, out=total), gradients)]

@@ -11,7 +11,7 @@ from protolint.layers import joining as specs
 from ..arrays import empty, oriented, zeros
 from ..kernels.blocks import add_rows
 from .base import Array, Context, Diffs, Layer, Layout
-from .indices import checked_indices
+from .indices import checked_indices, take_rows
 
 
 class Rearrangement(Layer):
@@ -144,7 +144,7 @@ class Tile(Rearrangement):
     ) -> Diffs:
         tiles = self.spec.tiles
         runs = diffs[0].reshape(-1, tiles, prod(diffs[0].shape[self.spec.axis :]) // tiles)
-        return [np.einsum("otr->or", runs)]
+        return [np.einsum("otr->or", runs, out=empty(runs[:, 0].shape))]
 
 
 class BatchReindex(Rearrangement):
@@ -152,7 +152,7 @@ class BatchReindex(Rearrangement):
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         context.saved = checked_indices(self, bottoms[1], len(bottoms[0]), "index", "items")
-        return [bottoms[0].take(context.saved, 0)]
+        return [take_rows(bottoms[0], context.saved)]
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
@@ -169,7 +169,7 @@ class Filter(Rearrangement):
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         context.saved = np.flatnonzero(bottoms[-1])
-        return [bottom.take(context.saved, 0) for bottom in bottoms[:-1]]
+        return [take_rows(bottom, context.saved) for bottom in bottoms[:-1]]
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context

@@ -12,7 +12,7 @@ from ..data.paths import locate
 from ..kernels.blocks import blockwise, row_sums
 from ..kernels.channels import constant
 from .base import Array, Context, Diffs, Layer, Layout
-from .indices import checked_indices
+from .indices import checked_indices, flat_positions
 from .loss import LOG_FLOOR, normalizer
 
 _FLOAT = np.finfo(np.float32)
@@ -77,12 +77,6 @@ class OverClasses(Layer):
         return labels * counted, counted
 
 
-def _positions(matrix: Array, columns: Array) -> Array:
-    """The flat index of one column in each row."""
-    positions: Array = np.arange(0, matrix.size, matrix.shape[1]) + columns
-    return positions
-
-
 class Softmax(OverClasses):
     type = "Softmax"
     spec: activation.Softmax
@@ -140,7 +134,7 @@ class SoftmaxWithLoss(SoftmaxLoss):
         labels, counted = self.labels(bottoms[1])
         exps = empty(scores.shape)
         sums = exponentials(scores, exps)
-        positions, weights = _positions(exps, labels), self.weights(counted)
+        positions, weights = flat_positions(exps, labels), self.weights(counted)
         if self._class_weights is not None:
             weights *= self._class_weights[labels]
         if context.differentiated:
@@ -198,7 +192,7 @@ class Accuracy(OverClasses):
         scores = self.rows(bottoms[0])
         classes = scores.shape[1]
         labels, counted = self.labels(bottoms[1])
-        own = scores.take(_positions(scores, labels))[:, None]
+        own = scores.take(flat_positions(scores, labels))[:, None]
         # Counting the lower scores makes a tie a miss, as in Caffe, and a NaN too.
         lower = blockwise(
             lambda block, own: row_sums((block < own).astype(np.float32)), scores, own
@@ -239,6 +233,6 @@ class ArgMax(OverClasses):
         found = np.empty((len(rows), self.spec.top_k), np.intp)
         for column in found.T:
             column[...] = left.argmax(1)
-            left.put(_positions(left, column), -np.inf)
+            left.put(flat_positions(left, column), -np.inf)
         columns: Array = rows.shape[1] - 1 - found[::-1]
         return columns

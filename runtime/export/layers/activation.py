@@ -1,11 +1,10 @@
 """Layers that map each value on its own, and Softmax."""
 
-from math import log
-
 from protolint.layers import activation as specs
 from protolint.layers.addons import ReLU6
 from protolint.layers.base import Spec
 
+from ...layers.activation import log_of_base
 from ..builder import FLOAT, Tensor
 from .base import Site, affine, form
 
@@ -62,7 +61,7 @@ def power(spec: specs.Power, site: Site) -> Tensor:
 
 @form(specs.Exp, specs.Log)
 def with_base(spec: specs.WithBase, site: Site) -> Tensor:
-    factor = 1 if spec.base == -1 else log(spec.base)
+    factor = log_of_base(spec)
     if isinstance(spec, specs.Exp):
         return affine(site.x, spec.scale * factor, spec.shift * factor).op("Exp")
     return affine(affine(site.x, spec.scale, spec.shift).op("Log"), 1 / factor)
