@@ -24,7 +24,7 @@ from ..arrays import Array
 from ..deploy.deployment import Choices, Deployment
 from ..deploy.preprocessing import Size
 from ..predict.items import read_numbers
-from .flags import image_size
+from .flags import NAMES, image_size
 
 ANY_SIZE = (None, None)
 
@@ -32,7 +32,7 @@ ANY_SIZE = (None, None)
 def add_net_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("net", metavar="NET", help="a deploy or train/test .prototxt")
-    many: dict[str, Any] = {"action": "extend", "type": comma_separated, "default": []}
+    many: dict[str, Any] = {**NAMES, "default": []}
     add("--weights", "-w", metavar="A,B", help="the trained weights; a later file wins", **many)
     add(
         "--param",

@@ -1,25 +1,11 @@
-"""The flags of Caffe's own tool, in its spellings and ours, and the checks before a command."""
+"""The flags of Caffe's own tool, in its spellings and ours, and others that commands share."""
 
 import argparse
-import logging
-import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from protolint.analysis import Analysis
-from protolint.cli.arguments import add_schema_arguments, comma_separated, project_from
-from protolint.document import Kind
-from protolint.errors import ProtolintError, UsageError
-from protolint.findings import Severity
-from protolint.graph.model import State
-from protolint.project.lint import reported
-from protolint.report.terminal import print_diagnostics
-from protolint.wording import counted
-
-from ..checking import analyze_for_running
-
-log = logging.getLogger(__name__)
+from protolint.cli.arguments import add_schema_arguments, comma_separated
+from protolint.errors import UsageError
 
 _LONGEST_SIDE = 1 << 14
 
@@ -42,25 +28,16 @@ def _names(text: str) -> list[str]:
     return list(filter(None, comma_separated(text)))
 
 
+NAMES: dict[str, Any] = {"type": _names, "action": "extend"}  # For a flag that takes `A,B`.
 _EFFECTS = ("stop", "snapshot", "none")
 _CAFFE_FLAGS: dict[str, dict[str, Any]] = {
     "solver": {"metavar": "FILE", "help": "the solver, as Caffe takes it"},
     "model": {"metavar": "FILE", "help": "the net, as Caffe takes it"},
-    "weights": {
-        "metavar": "A,B",
-        "type": _names,
-        "action": "extend",
-        "help": "weights to load",
-    },
+    "weights": {"metavar": "A,B", "help": "weights to load", **NAMES},
     "snapshot": {"metavar": "STATE", "help": "resume from this .solverstate"},
     "iterations": {"metavar": "N", "type": positive, "default": 50, "help": "batches (default 50)"},
     "phase": {"type": str.upper, "choices": ("TRAIN", "TEST"), "help": "default: TRAIN"},
-    "stage": {
-        "metavar": "A,B",
-        "type": _names,
-        "action": "extend",
-        "help": "the net's stages",
-    },
+    "stage": {"metavar": "A,B", "help": "the net's stages", **NAMES},
     "level": {"metavar": "N", "type": int, "default": 0, "help": "the net's level"},
     "gpu": {"metavar": "IDS", "help": "accepted; the CPU is used"},
     "sigint_effect": {"choices": _EFFECTS, "default": "stop", "help": "of Ctrl-C (default stop)"},
@@ -80,7 +57,6 @@ def add_flags(parser: argparse.ArgumentParser, file: str, *used: str) -> None:
     for name in _GLOG_SWITCHES:
         values = (f"{flag}={value}" for flag in _spellings(name) for value in ("1", "true"))
         parser.add_argument(*_spellings(name), *values, action="store_true", help=argparse.SUPPRESS)
-    parser.add_argument("--threads", metavar="N", type=positive, help="default: one for each core")
     parser.add_argument("--log", metavar="FILE", help="also write a log in Caffe's format")
     parser.add_argument(
         *_spellings("log_dir"),
@@ -89,10 +65,19 @@ def add_flags(parser: argparse.ArgumentParser, file: str, *used: str) -> None:
         type=lambda folder: str(Path(folder, "caffe.INFO")),
         help="the same as --log DIR/caffe.INFO",
     )
-    parser.add_argument(
-        "--allow-python", action="store_true", help="import the modules that Python layers name"
-    )
+    add_running_flags(parser)
     add_schema_arguments(parser)
+
+
+def add_running_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--threads", metavar="N", type=positive, help="default: one for each core, up to 8")
+    add("--allow-python", action="store_true", help="import the modules that Python layers name")
+
+
+def ignored_flags(args: argparse.Namespace) -> list[str]:
+    """Those of Caffe's flags that were given to a command which has no use for them."""
+    return [name for name in _CAFFE_FLAGS if getattr(args, f"ignored_{name}", None)]
 
 
 def caffe_default(flag: str) -> object:
@@ -112,42 +97,3 @@ def named_file(args: argparse.Namespace, flag: str) -> str:
 
 def net_options(args: argparse.Namespace) -> dict[str, Any]:
     return {"keep": [], "threads": args.threads, "allow_python": args.allow_python}
-
-
-def check_first(
-    args: argparse.Namespace,
-    kind: Kind,
-    phase: str,
-    *,
-    from_scratch: bool = False,
-    show: bool = True,
-) -> Analysis:
-    """Show the errors and warnings of the file that a command names. An error ends the command."""
-    path = named_file(args, "solver" if kind == "solver" else "model")
-    project = replace(project_from(args), weights=())  # Loading them gives its own report.
-    state = State(phase, frozenset(args.stage or ()), args.level)
-    analysis = analyze_for_running(path, kind, state, project, from_scratch=from_scratch)
-    if from_scratch and analysis.document.message.weights:
-        analysis = analyze_for_running(path, kind, state, project)
-    if show:
-        warnings = [d for d in reported(analysis, project) if d.severity is Severity.WARNING]
-        print_diagnostics(warnings + analysis.errors, sys.stderr)
-    if analysis.errors:
-        raise ProtolintError(
-            f"nothing was run, because of {counted(len(analysis.errors), 'error')}"
-        )
-    if show:
-        _explain_unused_flags(args, analysis)
-    return analysis
-
-
-def _explain_unused_flags(args: argparse.Namespace, analysis: Analysis) -> None:
-    for name in _CAFFE_FLAGS:
-        if getattr(args, f"ignored_{name}", None):
-            log.warning("--%s means nothing to this command, here as in Caffe", name)
-    message = analysis.document.message
-    if args.gpu or ("solver_mode" in message and message.solver_mode == "GPU"):
-        log.warning(
-            "%s is ignored: protolint runs on the CPU",
-            "--gpu" if args.gpu else "`solver_mode: GPU`",
-        )

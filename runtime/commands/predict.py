@@ -35,7 +35,7 @@ from .deployed import (
     refuse_to_replace,
     size_or_any,
 )
-from .flags import positive
+from .flags import add_running_flags, positive
 from .logs import logging_to
 
 
@@ -83,9 +83,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="write a blob as an .npy file; may be repeated",
     )
     add("--draw", type=Path, metavar="FOLDER", help="write each image with its boxes")
-    add = parser.add_argument
-    add("--threads", metavar="N", type=positive, help="default: one for each core")
-    add("--allow-python", action="store_true", help="import the modules that Python layers name")
+    add_running_flags(parser)
     add_color_argument(parser)
 
 

@@ -17,9 +17,11 @@ from ..solver.group import Group, MpiGroup
 from ..solver.snapshots import Snapshots
 from ..solver.solver import DivergedError, Solver
 from ..threads import default_threads
-from .flags import add_flags, caffe_default, check_first, named_file, net_options
+from .flags import add_flags, caffe_default, named_file, net_options
 from .logs import logging_to, open_output
-from .monitor import Metrics, Monitor, weight_report
+from .metrics import Metrics
+from .monitor import Monitor, weight_report
+from .preflight import check_first
 from .progress import Bar, progress_bar
 from .signals import Signals
 

@@ -10,9 +10,10 @@ from protolint.wording import counted
 from ..net import Net
 from ..solver.scores import Scores, average_scores, score_lines
 from ..weights import load_weights, some_names
-from .flags import add_flags, check_first, net_options
+from .flags import add_flags, net_options
 from .logs import logging_to
 from .monitor import brief, weight_report
+from .preflight import check_first
 from .progress import progress_bar
 
 log = logging.getLogger(__name__)

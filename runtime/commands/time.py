@@ -5,14 +5,16 @@ import logging
 from time import perf_counter
 
 from protolint.cli.arguments import add_input_argument
-from protolint.report.text import printable, width
+from protolint.report.text import printable
 from protolint.wording import counted
 
 from ..executor import Timings
 from ..net import Net
+from ..tables import aligned
 from ..weights import load_weights
-from .flags import add_flags, check_first, net_options
+from .flags import add_flags, net_options
 from .logs import logging_to
+from .preflight import check_first
 from .progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -45,9 +47,8 @@ def run(args: argparse.Namespace) -> int:
         log.info("Total Time: %g ms.", total)
         log.info("*** Benchmark ends ***")
     _print_table(net, forward, backward)
-    print(
-        f"One iteration takes {total / args.iterations:.2f} ms on {counted(net.threads, 'thread')}."
-    )
+    threads = counted(net.threads, "thread")
+    print(f"One iteration takes {total / args.iterations:.2f} ms on {threads}.")
     return 0
 
 
@@ -71,18 +72,14 @@ def _measure(net: Net, iterations: int, gradients: bool) -> tuple[Timings, float
 
 
 def _print_table(net: Net, forward: list[float], backward: list[float]) -> None:
-    names = [(printable(layer.name), printable(layer.type)) for layer in net.graph.layers]
     whole = sum(forward) + sum(backward) or 1
-    rows = [("layer", "type", "forward ms", "backward ms", "share")] + [
-        (name, kind, f"{there:.3f}", f"{back:.3f}", f"{(there + back) / whole:.0%}")
-        for (name, kind), there, back in zip(
-            [*names, ("total", "")],
-            [*forward, sum(forward)],
-            [*backward, sum(backward)],
-            strict=True,
-        )
-    ]
-    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = zip(row, "<<>>>", widths, strict=True)
-        print("  ".join(f"{x:{side}{room + len(x) - width(x)}}" for x, side, room in cells))
+
+    def row(name: str, kind: str, there: float, back: float) -> list[str]:
+        share = (there + back) / whole
+        return [printable(name), printable(kind), f"{there:.3f}", f"{back:.3f}", f"{share:.0%}"]
+
+    rows = [["layer", "type", "forward ms", "backward ms", "share"]]
+    for layer, there, back in zip(net.graph.layers, forward, backward, strict=True):
+        rows.append(row(layer.name, layer.type, there, back))
+    rows.append(row("total", "", sum(forward), sum(backward)))
+    print("\n".join(aligned(rows, "<<>>>")))

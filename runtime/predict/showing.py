@@ -1,12 +1,13 @@
 """Results as a table or as JSON."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import isfinite
 from typing import Any
 
 from protolint.report.style import BOLD, DIM, Style
-from protolint.report.text import printable, width
+from protolint.report.text import printable
 
+from ..tables import aligned
 from .items import Item
 from .results import Found, Result
 
@@ -30,7 +31,9 @@ def as_table(item: Item, results: Mapping[str, Result], threshold: float, style:
             nearest = f"; the best has {best:.4f}" if best > 0 else ""
             lines.append(f"{heading} nothing with a score of {threshold:g} or more{nearest}")
         else:
-            titles, *rows = _aligned(_rows(item, result.found))
+            cells = _rows(item, result.found)
+            sides = ">" * (len(cells[0]) - 1) + "<"  # Numbers, and then the label.
+            titles, *rows = (f"  {line}" for line in aligned(cells, sides))
             lines += [heading] * (len(results) > 1) + [style.paint(titles, DIM), *rows]
     return "\n".join(lines)
 
@@ -51,13 +54,6 @@ def _rows(item: Item, found: Sequence[Found]) -> list[list[str]]:
             cells = list(map(str, pixel_box(box, item.size)))
         rows.append([f"{score:.4f}", *cells, str(index), printable(label or "")])
     return rows
-
-
-def _aligned(rows: list[list[str]]) -> Iterator[str]:
-    """Numbers to the right, and then the label."""
-    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
-    for *numbers, label in rows:
-        yield "  ".join(["", *map(str.rjust, numbers, widths), label]).rstrip()
 
 
 def as_json(item: Item, results: Mapping[str, Result]) -> dict[str, Any]:
