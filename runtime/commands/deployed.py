@@ -86,8 +86,13 @@ def size_or_any(text: str) -> Size | tuple[None, None]:
     return ANY_SIZE if text == "any" else image_size(text)
 
 
-def refuse_to_replace(targets: Iterable[Path], sources: Iterable[str | Path]) -> None:
-    read = {Path(source).resolve() for source in sources}
+def refuse_to_replace(
+    targets: Iterable[Path], args: argparse.Namespace, others: Iterable[str | Path | None] = ()
+) -> None:
+    """`others` are the files that the command reads besides the net and its parameters."""
+    blobs = (text for _, values in args.param for text in comma_separated(values))
+    sources = [args.net, *args.weights, *blobs, args.proto, args.config, *others]
+    read = {Path(source).resolve() for source in sources if source}
     for target in targets:
         if target.resolve() in read:
             raise UsageError(f"{target} is one of this command's inputs; write to another place")

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     path = args.output or Path(f"{Path(args.net).stem}.onnx")
-    refuse_to_replace([path], [args.net, *args.weights])
+    refuse_to_replace([path], args)
     with logging_to(None):
         deployment = deployment_from(args)
         shapes = wanted_shapes(deployment, args.size, args.batch)

@@ -91,8 +91,8 @@ def run(args: argparse.Namespace) -> int:
     files = input_files(args.files)
     pictures = picture_paths(args.draw, files) if args.draw else {}
     saved: dict[str, Path] = dict(args.save)
-    read = [*files, args.net, *args.weights, *(path for _, path in args.feed)]
-    refuse_to_replace([*pictures.values(), *saved.values()], read)
+    read = [*files, args.mean, args.labels, *(path for _, path in args.feed)]
+    refuse_to_replace([*pictures.values(), *saved.values()], args, read)
     labels = read_labels(args.labels) if args.labels else {}
     with logging_to(None):
         deployment = deployment_from(args, keep=list(saved))

@@ -55,8 +55,8 @@ def build_database(
     samples: Samples, output: Path, recipe: Recipe, advance: Callable[[int], None] = lambda _: None
 ) -> Built:
     """`advance` is told how many more samples have been written."""
-    mean_file = output.with_name(f"{output.name}_mean.binaryproto")
-    classes_file = output.with_name(f"{output.name}_classes.txt") if samples.classes else None
+    mean_file = Path(f"{output}_mean.binaryproto")
+    classes_file = Path(f"{output}_classes.txt") if samples.classes else None
     for path in (output, mean_file, classes_file):
         if path and os.path.lexists(path):
             raise ProtolintError(f"{path} exists; remove it, or choose another name")

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from math import isfinite
 from typing import Any
 
+import numpy as np
+
 from protolint.report.style import BOLD, DIM, Style
 from protolint.report.text import printable
 
@@ -41,7 +43,7 @@ def as_table(item: Item, results: Mapping[str, Result], threshold: float, style:
 def _summary(result: Result) -> str:
     values = result.values
     if values.size <= _FEW_VALUES:
-        return f"{values.shape} " + " ".join(f"{value:.6g}" for value in values.ravel())
+        return " ".join([str(values.shape), *(f"{value:.6g}" for value in values.ravel())])
     return f"{values.shape} from {values.min():.6g} to {values.max():.6g}, mean {values.mean():.6g}"
 
 
@@ -61,7 +63,8 @@ def as_json(item: Item, results: Mapping[str, Result]) -> dict[str, Any]:
     for name, (kind, values, found) in results.items():
         output: dict[str, Any] = {"shape": values.shape}
         if kind == "array":
-            output |= {key: _number(getattr(values, key)()) for key in ("min", "max", "mean")}
+            for key, measure in (("min", np.min), ("max", np.max), ("mean", np.mean)):
+                output[key] = _number(measure(values)) if values.size else None
         else:
             output[kind] = [_found_json(item, entry) for entry in found]
         if kind != "detections" and values.size <= _FEW_VALUES:

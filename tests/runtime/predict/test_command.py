@@ -164,6 +164,15 @@ def test_a_second_input(predict):
     assert_close(np.load("sum.npy"), 2 * normal(2, 4))
 
 
+def test_an_output_with_no_rows(predict):
+    net_of(source("a", 2, 4) + source("keep", 2) + layer("Filter", "a keep", "kept"))
+    np.save("x.npy", normal(2, 4))
+    np.save("none.npy", np.zeros(2))
+    (entry,) = json.loads(predict("x.npy", "--feed", "keep=none.npy", "--json").out)
+    nothing = {"shape": [0, 4], "min": None, "max": None, "mean": None, "values": []}
+    assert entry["outputs"] == {"kept": nothing}
+
+
 def test_a_regression_beside_probabilities_is_no_class(predict):
     net_of(CLASSIFIER + dense("conv", "box", 4))
     picture("a.png", 8, 8)
@@ -193,6 +202,8 @@ def test_a_damaged_file_among_others(predict):
         (None, ["--save", "prop"], 2, "did you mean `prob`?"),
         (None, ["--save", "tanh"], 2, "the layer of that name writes `conv`"),
         (None, ["--save", "fc=a.png"], 2, "one of this command's inputs"),
+        (None, ["--mean", "hwc.npy", "--save", "fc=hwc.npy"], 2, "one of this command's inputs"),
+        (None, ["--param", "fc=hwc.npy,0", "--save", "fc=hwc.npy"], 2, "this command's inputs"),
         (None, ["--labels", "net.prototxt"], 2, "has 5 labels, but `prob` has 3 classes"),
         (None, ["--draw", "out"], 2, "needs a net with a DetectionOutput layer"),
         (None, ["hwc.npy"], 1, "with the channels before the height"),

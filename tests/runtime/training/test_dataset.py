@@ -135,6 +135,10 @@ def test_a_database_is_never_replaced(protolint):
     assert values_of("floats") == before
 
 
+def test_the_working_directory_is_no_name_for_a_database(protolint):
+    assert ". exists" in protolint(*FROM_LIST, ".", status=1)
+
+
 def class_folders(parent, *names):
     for name, image in zip(names, PIXELS, strict=False):
         Path(parent, name).mkdir(parents=True)
