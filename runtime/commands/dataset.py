@@ -11,8 +11,8 @@ from protolint.errors import UsageError
 from protolint.report.text import printable
 from protolint.wording import counted
 
-from ..dataset.sources import read_samples
-from ..dataset.writer import Recipe, build_database
+from ..dataset.sources import Samples, read_samples
+from ..dataset.writer import Built, Recipe, build_database
 from .flags import image_size, positive
 from .progress import progress_bar
 
@@ -60,29 +60,26 @@ def run(args: argparse.Namespace) -> int:
     recipe = Recipe(args.resize, args.keep_sizes, args.gray, args.encode, seed)
     with _exiting_on_sigterm(), progress_bar(len(samples.labels)) as bar:
         built = build_database(samples, output, recipe, bar.advance)
-    size = "shape " + str(built.shape) if built.shape else "mixed sizes"
+    print("\n".join(map(printable, _report(samples, built, output, shuffled=shuffle))))
+    return 0
+
+
+def _report(samples: Samples, built: Built, output: Path, *, shuffled: bool) -> Iterator[str]:
+    size = f"shape {built.shape}" if built.shape else "mixed sizes"
     labels = f"labels {min(samples.labels)} to {max(samples.labels)}"
-    lines = [f"Wrote {counted(built.records, 'record')} of {size} with {labels} to {output}"]
+    yield f"Wrote {counted(built.records, 'record')} of {size} with {labels} to {output}"
     if built.mean_file:
-        lines.append(f"Mean image: {built.mean_file}")
+        yield f"Mean image: {built.mean_file}"
     if len(built.channel_means) <= 4:
-        lines.append(" ".join(f"mean_value: {mean:.4g}" for mean in built.channel_means))
+        yield " ".join(f"mean_value: {mean:.4g}" for mean in built.channel_means)
     if built.classes_file:
-        lines.append(f"Class names: {built.classes_file}")
+        yield f"Class names: {built.classes_file}"
     if samples.skipped:
         files = counted(len(samples.skipped), "file")
-        lines.append(
-            f"note: left out {files} with no image extension, such as {samples.skipped[0]}"
-        )
-    classes = len(set(samples.labels))
-    if (
-        not shuffle
-        and 1 < classes <= built.records / 10
-        and samples.labels == sorted(samples.labels)
-    ):
-        lines.append("note: the records are sorted by label; for training, pass --shuffle")
-    print("\n".join(map(printable, lines)))
-    return 0
+        yield f"note: left out {files} with no image extension, such as {samples.skipped[0]}"
+    has_long_runs = 1 < len(set(samples.labels)) <= built.records / 10
+    if has_long_runs and not shuffled and samples.labels == sorted(samples.labels):
+        yield "note: the records are sorted by label; for training, pass --shuffle"
 
 
 @contextmanager

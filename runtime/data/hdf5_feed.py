@@ -62,9 +62,8 @@ class Hdf5Feed(Feed):
             files = self._all_files()
             epoch, offset = divmod(position, sum(file.rows for file in files))
             if self._shuffle:
-                files = [
-                    files[i] for i in self._stream.random("files", epoch).permutation(len(files))
-                ]
+                places = self._stream.random("files", epoch).permutation(len(files))
+                files = [files[place] for place in places]
             ends = np.cumsum([file.rows for file in files])
             place = int(np.searchsorted(ends, offset, "right"))
             file, end = files[place], position - offset + int(ends[place])

@@ -85,10 +85,8 @@ class DatabaseFeed(_ImageFeed[Record]):
         super().__init__(spec, stream)
         path = locate(spec.source, spec.layer.origin.path, "database")
         self._database = open_database(path, spec.backend)
-        transform = spec.transform
-        self._color = (
-            transform.force_color if transform.force_color or transform.force_gray else None
-        )
+        is_forced = spec.transform.force_color or spec.transform.force_gray
+        self._color = spec.transform.force_color if is_forced else None
         self._records = endless_records(self._database, 0)
         self._position = -1  # Of the next record that `_records` gives.
         self._inspect(next(self._records))
@@ -121,9 +119,8 @@ class ImageListFeed(_ImageFeed[int]):
         self._paths: list[str] = []
         self._lines, self._labels = array("i"), array("i")
         self._read_list()
-        self._base = base_folder(
-            spec.root_folder + self._paths[0], spec.layer.origin.path, self._list
-        )
+        first = spec.root_folder + self._paths[0]
+        self._base = base_folder(first, spec.layer.origin.path, self._list)
         self._skip = int(stream.random("skip").integers(spec.rand_skip or 1))
         self._shuffled = (-1, np.arange(0))  # An epoch, and its order.
         self._inspect(0)
@@ -149,10 +146,8 @@ class ImageListFeed(_ImageFeed[int]):
         if not self._spec.shuffle:
             return place
         if self._shuffled[0] != epoch:
-            self._shuffled = (
-                epoch,
-                self._stream.random("order", epoch).permutation(len(self._paths)),
-            )
+            order = self._stream.random("order", epoch).permutation(len(self._paths))
+            self._shuffled = epoch, order
         return int(self._shuffled[1][place])
 
     def _decode(self, item: int) -> Sample:

@@ -21,7 +21,7 @@ _READ_AHEAD = 1 << 16  # Pages mostly lie in the order of their keys.
 
 _PAGE = struct.Struct("<Q2xHH2x")  # Own number, kind, end of the table of node offsets.
 _NODE = struct.Struct("<IHH")  # Value size (or child page), flags (or its high bits), key size.
-_META = struct.Struct("<16xII16xI44x6xH24xQQQQ")
+_META = struct.Struct("<16xII16xI44x6xH24xQQ8xQ")  # The fields of `_Meta`.
 
 
 class _Meta(NamedTuple):
@@ -31,7 +31,6 @@ class _Meta(NamedTuple):
     depth: int
     entries: int
     root: int
-    last_page: int
     transaction: int
 
 

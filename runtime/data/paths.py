@@ -26,11 +26,11 @@ def base_folder(first_entry: str, *named_in: str | os.PathLike[str]) -> Path:
     """The folder from which a list's relative paths start, judged by its first entry."""
     for file in named_in:
         found = find_input(first_entry, os.fspath(file))
-        if found is not None and found != Path(first_entry):
+        if found == Path(first_entry):
+            break
+        if found is not None:
             _announce(first_entry, found)
             return found.parents[len(Path(first_entry).parts) - 1]
-        if found is not None:
-            break
     return Path()
 
 

@@ -186,8 +186,6 @@ def _read_npz(path: Path, keys: Sequence[str] | None) -> tuple[Array, Array]:
 
 def _unreadable(path: Path, problem: str, error: Exception) -> Exception:
     """A file that could not be opened is not damaged, and its error names it already."""
-    return (
-        error
-        if isinstance(error, OSError) and error.filename
-        else ProtolintError(f"{path} {problem}: {error}")
-    )
+    if isinstance(error, OSError) and error.filename:
+        return error
+    return ProtolintError(f"{path} {problem}: {error}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from protolint.document import load, read_source
+from protolint.document import Document, load, read_source
 from protolint.errors import ProtolintError, UsageError
 from protolint.graph.build import build_graph
 from protolint.graph.model import Blob, Graph, Inputs, Layer, State
@@ -48,12 +48,7 @@ class Deployment:
         self.choices = choices
         self.given = options.inputs_for(path)  # The shapes that the user has set.
         self._options = options
-        document = load(read_source(path), options)
-        if document.kind != "net":
-            what = "a solver; name its net" if document.kind == "solver" else "not a Caffe net"
-            raise UsageError(f"{path} is {what}")
-        require_runnable(Graph(document.message, choices.state, findings=document.findings))
-        document = replace(document, message=with_data(document.message, choices.state))
+        document = _read_net(path, options, choices.state)
         whole = build_graph(document, choices.state, options)
         outputs = [named_blob(whole, name) for name in choices.outputs] or predictions(whole)
         if not outputs:
@@ -84,6 +79,7 @@ class Deployment:
         self.sources = {top.name: x for x in sources for top in x.tops if top in needed}
         # As far as the net, its data and its weights tell.
         self.inputs = {name: self._input_shape(name, x) for name, x in self.sources.items()}
+        self.known_shapes = {name: shape for name, shape in self.inputs.items() if shape}
         if unknown := [name for name in options.inputs if name not in self.inputs]:
             raise UsageError(
                 f"--input {quoted(unknown[0])} is not an input of the layers that are run; "
@@ -113,7 +109,7 @@ class Deployment:
 
     def follows_size(self) -> bool:
         """Whether it takes larger images than it states, and gives larger outputs for them."""
-        stated = {name: shape for name, shape in self.inputs.items() if shape}
+        stated = self.known_shapes
         larger = {
             name: (*shape[:2], *(side and side + _GROWTH for side in shape[2:]))
             for name, shape in stated.items()
@@ -162,7 +158,8 @@ class Deployment:
         if shape and shape[2:] == (1, 1) and any(map(_has_window, blob.readers)):
             return (*shape[:2], None, None)  # As in OpenPose's nets, 1x1 only holds a place.
         if shape is None or None in shape:
-            shape = probed[index] if (probed := probe_shapes(source)) else shape
+            probed = probe_shapes(source)
+            shape = probed[index] if probed else shape
         lacks_channels = shape is None or (len(shape) == 4 and shape[1] is None)
         if lacks_channels and (channels := self._channels_read(blob)):
             batch, _, *size = shape or (1, None, None, None)
@@ -180,6 +177,15 @@ class Deployment:
             elif reader.type in ("BatchNorm", "Power", "Scale") and reader.tops:
                 return self._channels_read(reader.tops[0])
         return None
+
+
+def _read_net(path: str, options: Options, state: State) -> Document:
+    document = load(read_source(path), options)
+    if document.kind != "net":
+        what = "a solver; name its net" if document.kind == "solver" else "not a Caffe net"
+        raise UsageError(f"{path} is {what}")
+    require_runnable(Graph(document.message, state, findings=document.findings))
+    return replace(document, message=with_data(document.message, state))
 
 
 def _has_window(layer: Layer) -> bool:

@@ -34,6 +34,10 @@ def data_layers(graph: Graph) -> list[Layer]:
     return [layer for layer in sources if layer.type != "DummyData"] or sources
 
 
+def input_blobs(graph: Graph) -> list[Blob]:
+    return [top for layer in graph.layers if layer.type == "Input" for top in layer.tops]
+
+
 def is_scoring(layer: Layer) -> bool:
     """Whether it holds predictions against labels."""
     return any(word in layer.type for word in ("Loss", "Accuracy", "Evaluate"))

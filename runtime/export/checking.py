@@ -12,6 +12,7 @@ from protolint.graph.model import Blob, Graph
 from protolint.wording import quoted
 
 from ..arrays import Array
+from ..deploy.pruning import input_blobs
 from ..net import Net
 from .model import Model
 from .samples import sample
@@ -132,9 +133,8 @@ def _reshape(net: Net, shapes: Shapes) -> None:
 def _sample_inputs(net: Net, shapes: Shapes) -> dict[str, Array]:
     _reshape(net, shapes)
     blobs = {b: s for x in net.layers for b, s in zip(x.node.tops, x.top_shapes, strict=False)}
-    inputs = [top for layer in net.graph.layers if layer.type == "Input" for top in layer.tops]
     random = np.random.default_rng(0)
-    return {blob.name: sample(blob, blobs, random) for blob in inputs}
+    return {blob.name: sample(blob, blobs, random) for blob in input_blobs(net.graph)}
 
 
 def _difference(blob: Blob, ours: Array, theirs: Array) -> Difference:

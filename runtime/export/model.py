@@ -10,6 +10,7 @@ from protolint.layers.base import Shape
 from protolint.report.text import printable
 from protolint.wording import counted
 
+from ..deploy.pruning import input_blobs
 from ..net import Net
 from .builder import Builder, Node, Tensor
 from .layers.base import FORMS, Site
@@ -53,7 +54,7 @@ class Model:
     def __init__(self, graph: Graph, net: Net, outputs: Iterable[str]) -> None:
         self.graph = graph
         self._builder = Builder()
-        self.inputs = [top for layer in graph.layers if layer.type == "Input" for top in layer.tops]
+        self.inputs = input_blobs(graph)
         self.outputs = [graph.latest[name] for name in outputs]
         self.tensors = {blob: Tensor(self._builder, blob.name) for blob in self.inputs}
         for layer, weighted in zip(graph.layers, net.layers, strict=True):

@@ -90,18 +90,16 @@ def _dims(deployment: Deployment, model: Model, sizes: Sizes) -> dict[Blob, Dims
     symbols = list(dict.fromkeys(d[0] for d in dims.values() if d and isinstance(d[0], str)))
     # Far-off sizes, one for each name, show which of them an output has taken over.
     marks = {symbol: 7 + 4 * index for index, symbol in enumerate(symbols)}
-    marked = {
-        name: tuple(
-            marks.get(str(d), size) for d, size in zip(sizes.declared[name], s, strict=True)
-        )
-        for name, s in sizes.trials[0].items()
-    }
+    marked = {}
+    for name, tried in sizes.trials[0].items():
+        pairs = zip(sizes.declared[name], tried, strict=True)
+        marked[name] = tuple(marks.get(str(declared), size) for declared, size in pairs)
     shapes = deployment.graph(marked).blobs
     followed: dict[int | None, str] = {size: symbol for symbol, size in marks.items()}
     for blob in model.outputs:
         batch = followed.get((shapes[blob.name] or (None,))[0])
-        dims[blob] = tuple(
-            size or (not axis and batch) or f"{model.name(blob)}_{axis}"
-            for axis, size in enumerate(blob.shape or ())
-        )
+        open_names = [f"{model.name(blob)}_{axis}" for axis in range(len(blob.shape or ()))]
+        if batch:
+            open_names[0] = batch
+        dims[blob] = tuple(size or open_names[axis] for axis, size in enumerate(blob.shape or ()))
     return dims

@@ -140,9 +140,8 @@ class Recurrent(Layer):
             nonlocal later, cell_diff
             for time in reversed(range(times.start, times.stop)):
                 own = [slope[time] for slope in slopes]
-                cell_diff = self.step_back(
-                    trace.gates[time], own, diffs[0][time] + later, cell_diff
-                )
+                hidden_diff = diffs[0][time] + later
+                cell_diff = self.step_back(trace.gates[time], own, hidden_diff, cell_diff)
                 if time:
                     later = pass_back(own[0]) * trace.cont[time]
 
@@ -245,11 +244,8 @@ class LSTMUnit(Layer):
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
-        gates, gate_diff, through = (
-            context.saved,
-            empty(context.saved.shape),
-            empty(tops[0][0].shape),
-        )
+        gates = context.saved
+        gate_diff, through = empty(gates.shape), empty(tops[0][0].shape)
         before, cell, cell_diff, hidden_diff = (blob[0] for blob in (bottoms[0], tops[0], *diffs))
         lstm.slopes(gates, before, cell, gate_diff, through)
         before_diff = lstm.step_back(gates, gate_diff, through, hidden_diff, cell_diff)

@@ -80,9 +80,8 @@ class ROIPooling(RegionLayer):
             for row, column in product(rows, columns):
                 cell = rows[row], columns[column], image
                 best = x[cell].reshape(-1, len(channels)).argmax(0)
-                gradient[cell][*divmod(best, x[cell].shape[1]), channels] += diff[
-                    row, column, region
-                ]
+                down, across = divmod(best, x[cell].shape[1])
+                gradient[cell][down, across, channels] += diff[row, column, region]
         return [self.blob(gradient), None]
 
 

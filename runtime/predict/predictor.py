@@ -19,6 +19,7 @@ from protolint.wording import quoted
 
 from ..arrays import Array, Shape
 from ..deploy.deployment import Deployment
+from ..deploy.pruning import input_blobs
 from ..net import Net
 from ..weights import some_names
 from .items import Item
@@ -38,7 +39,7 @@ class Predictor:
     def __init__(
         self, deployment: Deployment, feeds: Mapping[str, Array], **net_options: Any
     ) -> None:
-        graph = deployment.graph({name: s for name, s in deployment.inputs.items() if s})
+        graph = deployment.graph(deployment.known_shapes)
         self.input = _open_input(deployment, graph, feeds)
         self.names = list(dict.fromkeys([*deployment.outputs, *deployment.choices.keep]))
         self.detections = [name for name in self.names if _maker(graph, name) == "DetectionOutput"]
@@ -103,7 +104,7 @@ class Predictor:
 
     def _with_others(self, shapes: Inputs) -> Inputs:
         """With the shapes of the inputs that nothing reads."""
-        return {**{name: s for name, s in self._deployment.inputs.items() if s}, **shapes}
+        return {**self._deployment.known_shapes, **shapes}
 
     def _copies_needed(self, shape: Shape) -> int:
         """A net whose layers spell out its batch size gets a lone item so many times."""
@@ -120,9 +121,8 @@ class Predictor:
         if not self.shape:
             return False
         for batch in (1, 3):
-            graph = self._deployment.graph(
-                self._with_others({self.input: (batch, *self.shape[1:])})
-            )
+            shapes = self._with_others({self.input: (batch, *self.shape[1:])})
+            graph = self._deployment.graph(shapes)
             rows = [graph.latest[name].shape for name in self.names if name not in self.detections]
             if graph.findings or any(not shape or shape[0] != batch for shape in rows):
                 return False
@@ -148,8 +148,7 @@ def _maker(graph: Graph, name: str) -> str:
 
 def _open_input(deployment: Deployment, graph: Graph, feeds: Mapping[str, Array]) -> str:
     """The one input that is read and has no array yet."""
-    tops = [top for layer in graph.layers if layer.type == "Input" for top in layer.tops]
-    names = [top.name for top in tops if top.readers or top.name in deployment.outputs]
+    names = [x.name for x in input_blobs(graph) if x.readers or x.name in deployment.outputs]
     for name in feeds:
         if name not in deployment.inputs:
             raise UsageError(f"--feed {quoted(name)} is not an input; they are {some_names(names)}")

@@ -69,10 +69,8 @@ def draw_boxes(source: Path, found: Sequence[Found], target: Path) -> None:
     for index, label, score, box in reversed(found):  # The best ends up on top.
         left, top, right, bottom = pixel_box(box or (), pixels.shape[:2])
         colour = colorsys.hsv_to_rgb(index * _GOLDEN_RATIO % 1, 0.7, 255)
-        # OpenCV's font has only ASCII.
-        text = (
-            f"{label if label and label.isascii() and label.isprintable() else index} {score:.2f}"
-        )
+        is_legible = label and label.isascii() and label.isprintable()  # In OpenCV's font.
+        text = f"{label if is_legible else index} {score:.2f}"
         (length, height), descent = cv2.getTextSize(text, *font, pen)
         line = max(top, height + descent)
         cv2.rectangle(pixels, (left, top), (right, bottom), colour, 2 * pen)

@@ -45,22 +45,20 @@ class SGD(Rule):
     squares = (False,)
 
     def apply(self, gradient: Array, history: Sequence[Array], rate: float, spare: Array) -> None:
-        (velocity,) = history
+        gradient[...] = self._accelerate(history[0], gradient, rate)
+
+    def _accelerate(self, velocity: Array, gradient: Array, rate: float) -> Array:
         gradient *= rate
         velocity *= self.momentum
         velocity += gradient
-        gradient[...] = velocity
+        return velocity
 
 
-class Nesterov(Rule):
+class Nesterov(SGD):
     type = "Nesterov"
-    squares = (False,)
 
     def apply(self, gradient: Array, history: Sequence[Array], rate: float, spare: Array) -> None:
-        (velocity,) = history
-        gradient *= rate
-        velocity *= self.momentum
-        velocity += gradient
+        velocity = self._accelerate(history[0], gradient, rate)
         gradient += np.multiply(velocity, self.momentum, out=spare)
 
 

@@ -110,8 +110,8 @@ class Snapshots:
 def weights_for(state_file: Path, recorded: str) -> Path:
     """The weights beside a state win: after a move, the recorded path may be another run's."""
     stem, found, suffix = state_file.name.rpartition(".solverstate")
-    beside = state_file.with_name(f"{stem if found else state_file.stem}.caffemodel")
-    beside = beside.with_name(beside.name + suffix) if found else beside
+    name = f"{stem}.caffemodel{suffix}" if found else f"{state_file.stem}.caffemodel"
+    beside = state_file.with_name(name)
     if beside.is_file():
         return beside
     if elsewhere := find_input(recorded, str(state_file)):

@@ -87,6 +87,7 @@ class Solver:
         self._group = group = group or Group()
         self._rate_step = 0
         self._callbacks: list[tuple[Callable[[], object], Callable[[], object]]] = []
+        self._last_display = 0, 0.0  # Its iteration and time.
         self._losses: deque[float] = deque(maxlen=self.param.average_loss)
         if self.param.snapshot and group.rank == 0:
             self.snapshots.prepare()
@@ -328,5 +329,5 @@ def get_solver(path: FilePath, **options: Any) -> Solver:
     """The solver of the file's `type`."""
     analysis = analyze_for_running(path, "solver")
     classes = (NesterovSolver, AdaGradSolver, RMSPropSolver, AdaDeltaSolver, AdamSolver)
-    named = (cls for cls in classes if cls.type == analysis.document.message.type)
-    return next(named, SGDSolver)(analysis, **options)
+    by_type = {cls.type: cls for cls in classes}
+    return by_type.get(analysis.document.message.type, SGDSolver)(analysis, **options)

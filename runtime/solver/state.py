@@ -121,9 +121,5 @@ def _read_hdf5(path: Path) -> tuple[int, int, str, list[StoredBlob]]:
         )
         name = decode(bytes(file["learned_net"][()])) if "learned_net" in file else ""
         history = file["history"]
-        return (
-            iteration,
-            step,
-            name,
-            [hdf5.stored_blob(history, str(i)) for i in range(len(history))],
-        )
+        blobs = [hdf5.stored_blob(history, str(index)) for index in range(len(history))]
+        return iteration, step, name, blobs

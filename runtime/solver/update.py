@@ -23,9 +23,8 @@ class Updater:
         self.rule = rule
         self._net = net
         self._param = param
-        needed = (
-            4 * (2 + len(rule.squares)) * sum(b.count for b in net.learnable_params if b.learns)
-        )
+        values = sum(blob.count for blob in net.learnable_params if blob.learns)
+        needed = 4 * values * (2 + len(rule.squares))
         if needed > memory_limit():
             raise ProtolintError(
                 f"{net.graph.net.origin.path}: its weights, gradients and {rule.type} history "
