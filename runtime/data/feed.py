@@ -21,7 +21,6 @@ class Stream(NamedTuple):
     seed: tuple[int, ...] = (0,)  # The same on every rank.
     rank: int = 0
     ranks: int = 1
-    threads: int = 1  # For decoding images.
 
     def random(self, purpose: str, *numbers: int) -> np.random.Generator:
         return np.random.default_rng([*self.seed, *numbers, *purpose.encode()])
@@ -41,6 +40,7 @@ class Feed(ABC):
     """A data layer's source. Opening one is cheap, and reads no more than its first record."""
 
     shapes: list[Shape]  # Of the tops, in the first batch.
+    threads = 1  # How many may decode images. The first batch reads it.
 
     @abstractmethod
     def batch(self, number: int) -> list[Array]:

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from itertools import islice
 from typing import Generic, TypeVar
 
@@ -32,7 +33,6 @@ class _ImageFeed(Feed, Generic[Item]):
         self._batch_size = spec.batch_size
         self._stream = stream
         self._transformer = Transformer(spec)
-        self._map: Callable[[Callable[[Item], Sample], Sequence[Item]], Iterator[Sample]] = map
 
     @abstractmethod
     def _items(self, positions: Indices) -> Sequence[Item]: ...
@@ -49,8 +49,13 @@ class _ImageFeed(Feed, Generic[Item]):
     def _inspect(self, first: Item) -> None:
         image = self._sample(first).image
         self.shapes = self._top_shapes(first, image)
-        if self._stream.threads > 1 and image[0].size >= _WORTH_THREADS and self._is_encoded(first):
-            self._map = ThreadPoolExecutor(self._stream.threads, "protolint-decode").map
+        self._decodes_slowly = image[0].size >= _WORTH_THREADS and self._is_encoded(first)
+
+    @cached_property
+    def _map(self) -> Callable[[Callable[[Item], Sample], Sequence[Item]], Iterator[Sample]]:
+        if self.threads > 1 and self._decodes_slowly:
+            return ThreadPoolExecutor(self.threads, "protolint-decode").map
+        return map
 
     def batch(self, number: int) -> list[Array]:
         items = self._items(self._stream.positions(number, self._batch_size))

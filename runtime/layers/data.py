@@ -12,7 +12,7 @@ from ..data.feed import Prefetcher, Stream
 from ..data.probe import open_feed
 from ..fillers import fill
 from ..fork_fields import refuse_fork_fields
-from ..threads import default_threads
+from ..threads import free_threads
 from .base import Array, Context, Diffs, Layer, Shape
 
 
@@ -33,12 +33,12 @@ class _FedLayer(_Source):
         for block in self.spec.blocks:
             refuse_fork_fields(getattr(self.node.message, block))
         settings = self.settings
-        stream = Stream((settings.seed, self.index), threads=default_threads())
+        stream = Stream((settings.seed, self.index))
         if self.spec.phase == "TRAIN":
             stream = stream._replace(rank=settings.rank, ranks=settings.ranks)
-        feed = open_feed(self.node, stream)
-        self._shapes = feed.shapes
-        self._batches = Prefetcher(feed)
+        self._feed = open_feed(self.node, stream)
+        self._shapes = self._feed.shapes
+        self._batches = Prefetcher(self._feed)
         self._process = os.getpid()
 
     def reshape(self) -> Sequence[Shape]:
@@ -47,6 +47,7 @@ class _FedLayer(_Source):
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         if self._process != os.getpid():  # The reader's thread does not survive a fork.
             self.setup()
+        self._feed.threads = free_threads()
         tops = self._batches.batch(self.passes)[: len(self._shapes)]
         self._shapes = [top.shape for top in tops]
         return tops

@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import threading
 import tracemalloc
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 
 import protolint.runtime as caffe
 from protolint.errors import ProtolintError
-from protolint.runtime.data import hdf5_feed
+from protolint.runtime.data import hdf5_feed, images
 from protolint.runtime.data.lmdb_reader import LmdbReader
 from tests.runtime.training import samples
 from tests.runtime.training.record import RECORDED
@@ -41,8 +42,8 @@ def test_batches_equal_caffes(name, recorded):
 @pytest.mark.parametrize("name", samples.RANDOM_NETS)
 def test_random_crops_and_mirrors_are_those_that_caffe_draws_from(name, recorded):
     net = open_net(samples.RANDOM_NETS[name], caffe.TRAIN, seed=1)
-    images = read(net, samples.DATA_BATCHES, "data")
-    np.testing.assert_array_equal(np.unique(images, axis=0), recorded[name])
+    drawn = read(net, samples.DATA_BATCHES, "data")
+    np.testing.assert_array_equal(np.unique(drawn, axis=0), recorded[name])
 
 
 RANDOM_SOURCES = {
@@ -92,6 +93,24 @@ def test_hdf5_rows_come_once_an_epoch(shuffle, block_values, storage, monkeypatc
     for epoch in read(open_net(text, seed=1), 12, "data").reshape(2, *ROWS.shape):
         np.testing.assert_array_equal(np.unique(epoch, axis=0), np.unique(ROWS, axis=0))
         assert np.array_equal(epoch, ROWS) == (shuffle == "false")
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_images_are_decoded_on_no_more_threads_than_the_net_has(threads, monkeypatch):
+    decode, names = images.decode_image, set()
+    Path("pictures/0.png").write_bytes(samples.png(np.zeros((3, 128, 128), np.uint8)))
+    Path("list.txt").write_text("0.png 0\n")
+    net = open_net(data_net("ImageData", LIST, batch=8), threads=threads)
+
+    def watched(*arguments):
+        names.add(threading.current_thread().name)
+        return decode(*arguments)
+
+    monkeypatch.setattr(images, "decode_image", watched)
+    net.forward()
+    decoders = [name for name in set(names) if name.startswith("protolint-decode")]
+    assert len(decoders) <= threads
+    assert bool(decoders) == (threads > 1)
 
 
 def test_memory_does_not_grow_with_the_database():
