@@ -103,6 +103,21 @@ def test_an_index_out_of_range_is_named():
         run_layer("BatchReindex", normal(2, 3), [2])
 
 
+@pytest.mark.parametrize("power", [1, 2])
+def test_hinge_loss_of_more_scores_than_fit_the_cache(power):
+    scores, labels = normal(700, 300), np.arange(700) % 300
+    signs = np.where(np.arange(300) == labels[:, None], -1, 1)
+    loss = run_layer("HingeLoss", scores, labels, hinge_loss_param={"norm": f"L{power}"})
+    assert_close(loss, (np.maximum(1 + signs * scores, 0) ** power).sum() / 700)
+
+
+def test_contrastive_loss_of_more_pairs_than_fit_the_cache():
+    (a, b), similar = normal(2, 700, 300), np.arange(700) % 3 == 0
+    distances = np.linalg.norm(a - b, axis=1)
+    loss = run_layer("ContrastiveLoss", a, b, similar, contrastive_loss_param={"margin": 25})
+    assert_close(loss, np.mean(np.where(similar, distances, (25 - distances).clip(0)) ** 2) / 2)
+
+
 def test_embed_with_long_rows():
     net = Builder()
     net.add("Embed", net.labels([9], 2), embed_param={"input_dim": 2, "num_output": 300})
