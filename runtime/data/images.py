@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from protolint.errors import ProtolintError
 from protolint.extras import require
 from protolint.schema.binary import binary_class
+from protolint.wording import listed
 
 Image = NDArray[Any]  # Of bytes, or of floats if a record holds those.
 
 Datum = binary_class("Datum")
 IMAGE_SUFFIX = re.compile(r"\.(bmp|jp2|jfif|jpe?g?|p[bgp]m|png|tiff?|webp)", re.IGNORECASE)
+_MOST_CHANNELS = 128  # That OpenCV 5 takes in one image.
 
 
 class Sample(NamedTuple):
@@ -48,9 +50,14 @@ def decode_image(data: bytes, color: bool | None) -> Image:
 
 
 def encode_image(image: Image, extension: str) -> bytes:
-    if len(image) not in (1, 3, 4) or image.dtype != np.uint8:
-        raise BadImageError(f"cannot be stored as {extension}, which holds 1, 3 or 4 byte channels")
-    return bytes(opencv().imencode(f".{extension}", image.transpose(1, 2, 0))[1])
+    counts = (1, 3, 4) if extension == "png" else (1, 3)  # A JPEG would drop the fourth.
+    if len(image) not in counts or image.dtype != np.uint8:
+        held = listed(map(str, counts), "or")
+        raise BadImageError(f"cannot be stored as {extension}, which holds {held} byte channels")
+    is_encoded, data = opencv().imencode(f".{extension}", image.transpose(1, 2, 0))
+    if not is_encoded:
+        raise BadImageError(f"is too large to be stored as {extension}")
+    return bytes(data)
 
 
 def visible_files(folder: Path) -> list[Path]:
@@ -74,6 +81,9 @@ def read_file(path: Path) -> bytes:
 
 
 def resize(image: Image, height: int, width: int) -> Image:
+    if len(image) > _MOST_CHANNELS:
+        parts = np.split(image, range(_MOST_CHANNELS, len(image), _MOST_CHANNELS))
+        return np.concatenate([resize(part, height, width) for part in parts])
     return _channels_first(opencv().resize(image.transpose(1, 2, 0), (width, height)))
 
 

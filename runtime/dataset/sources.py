@@ -134,6 +134,9 @@ def samples_from_arrays(images: Array, labels: Array, path: Path) -> Samples:
     labels = labels.ravel().astype(np.float64)
     for index in np.flatnonzero((labels != np.round(labels)) | (abs(labels) >= 1 << 31)):
         raise ProtolintError(f"the label of image {index} of {path}, {labels[index]}, is not whole")
+    if not _fits_float32(images):
+        index = next(index for index, image in enumerate(images) if not _fits_float32(image))
+        raise ProtolintError(f"image {index} of {path} has values that are not finite as float32")
     images = _channels_first(images)
     whole = images.dtype.kind != "f" and images.min() >= 0 and images.max() <= 255
     stored = np.uint8 if whole else np.float32
@@ -144,6 +147,11 @@ def samples_from_arrays(images: Array, labels: Array, path: Path) -> Samples:
     )
 
 
+def _fits_float32(values: Array) -> bool:
+    limit = float(np.finfo(np.float32).max)
+    return values.dtype.kind != "f" or -limit <= float(values.min()) <= float(values.max()) <= limit
+
+
 def _channels_first(images: Array) -> Array:
     if images.ndim == 2:
         return images[:, :, None, None]
@@ -151,7 +159,8 @@ def _channels_first(images: Array) -> Array:
         return images[:, None]
     channels = (1, 3, 4)
     last = images.shape[3] in channels and images.shape[1] not in channels
-    return images.transpose(0, 3, 1, 2) if last else images
+    is_vector = images.shape[2:] == (1, 1)  # As Caffe stores features.
+    return images.transpose(0, 3, 1, 2) if last and not is_vector else images
 
 
 def read_array(path: Path) -> Array:

@@ -93,6 +93,8 @@ def test_npz_files(images, protolint):
         ({"x": PIXELS, "y": np.arange(6)}, "7 images, which need one number each", 1),
         ({"x": PIXELS, "y": np.arange(7) / 2}, "image 1 of arrays.npz, 0.5, is not whole", 1),
         ({"x": PIXELS, "y": np.array([None] * 7)}, "is not an .npz file of numbers", 1),
+        ({"x": [[0], [np.nan]], "y": [0, 1]}, "image 1 of arrays.npz has values that are not", 1),
+        ({"x": [[1e300], [0]], "y": [0, 1]}, "image 0 of arrays.npz has values that are not", 1),
         ({"a": PIXELS, "b": PIXELS, "c": PIXELS}, "choose two with --keys", 2),
     ],
 )
@@ -127,6 +129,21 @@ def test_mixed_sizes_are_resized_or_kept_on_request(protolint):
     assert "mixed sizes" in protolint(*FROM_LIST, "kept", "--keep-sizes", "--encode", "png")
     assert Datum.FromString(values_of("kept")[1]).data == Path("photo.png").read_bytes()
     assert not Path("kept_mean.binaryproto").exists()
+
+
+def test_arrays_of_many_channels_are_resized(protolint):
+    values = np.arange(600, dtype=np.float32).reshape(1, 600, 1, 1)
+    np.savez("arrays.npz", x=values, y=[0])
+    protolint("dataset", "arrays.npz", "new", "--resize", "2")
+    np.testing.assert_array_equal(contents_of("new")[0], np.tile(values, (2, 2)))
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"), [((4, 5, 5), "holds 1 or 3 byte"), ((1, 2, 70000), "too large")]
+)
+def test_what_a_jpeg_cannot_hold_is_refused(shape, message, protolint):
+    np.savez("arrays.npz", x=np.ones((1, *shape), np.uint8), y=[0])
+    assert message in protolint("dataset", "arrays.npz", "new", "--encode", "jpg", status=1)
 
 
 def test_a_database_is_never_replaced(protolint):
