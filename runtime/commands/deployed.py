@@ -93,11 +93,15 @@ def refuse_to_replace(
     blobs = (text for _, values in args.param for text in comma_separated(values))
     sources = [args.net, *args.weights, *blobs, args.proto, args.config, *others]
     read = {Path(source).resolve() for source in sources if source}
+    written = set()
     for target in targets:
         if target.resolve() in read:
             raise UsageError(f"{target} is one of this command's inputs; write to another place")
         if target.is_dir():
             raise UsageError(f"{target} is a folder; name a file")
+        if target.resolve() in written:
+            raise UsageError(f"{target} would be written twice; give each result its own file")
+        written.add(target.resolve())
 
 
 def note(message: str) -> None:

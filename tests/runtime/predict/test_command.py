@@ -204,6 +204,7 @@ def test_a_damaged_file_among_others(predict):
         (None, ["--save", "fc=a.png"], 2, "one of this command's inputs"),
         (None, ["--mean", "hwc.npy", "--save", "fc=hwc.npy"], 2, "one of this command's inputs"),
         (None, ["--param", "fc=hwc.npy,0", "--save", "fc=hwc.npy"], 2, "this command's inputs"),
+        (None, ["--save", "fc=x.npy", "--save", "conv=x.npy"], 2, "would be written twice"),
         (None, ["--labels", "net.prototxt"], 2, "has 5 labels, but `prob` has 3 classes"),
         (None, ["--draw", "out"], 2, "needs a net with a DetectionOutput layer"),
         (None, ["hwc.npy"], 1, "with the channels before the height"),
