@@ -52,7 +52,15 @@ _UNARY: dict[str, dict[str, Any]] = {
         ]
     },
 }
-_NO_BACKWARD = ("Accuracy", "ArgMax", "InfogainLoss", "Threshold")  # In Caffe, when forced.
+_NO_BACKWARD = (
+    "Accuracy",
+    "ArgMax",
+    "BatchReindex",
+    "Embed",
+    "Filter",
+    "InfogainLoss",
+    "Threshold",
+)  # In Caffe, when forced.
 
 
 def _cases(shape: tuple[int, int, int, int]) -> Iterator[tuple[str, Model]]:

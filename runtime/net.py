@@ -210,16 +210,21 @@ class Net:
         self, rule: Callable[[int, slice, Array, Array], None], indices: Iterable[int] | None = None
     ) -> None:
         """Let `rule(index, span, weights, gradient)` edit each flat block of `learnable_params`."""
-        jobs = []
+        # Small blocks are one job: threads that run many small steps only hinder each other.
+        jobs: list[list[tuple[int, slice, Array, Array]]] = [[]]
         for index in range(len(self.learnable_params)) if indices is None else indices:
             param = self.learnable_params[index]
             weights, gradient = param.value.reshape(-1), param.gradient.reshape(-1)
             for start in range(0, len(weights), BLOCK // 2):
                 span = slice(start, min(start + BLOCK // 2, len(weights)))
-                jobs.append((index, span, weights[span], gradient[span]))
+                block = index, span, weights[span], gradient[span]
+                if span.stop - start < BLOCK // 8:
+                    jobs[0].append(block)
+                else:
+                    jobs.append([block])
             param.touch()
         with self._passes.team.working():
-            parallel(lambda job: rule(*job), jobs)
+            parallel(lambda job: [rule(*block) for block in job], jobs)
 
     def first_non_finite(self) -> Layer | None:
         """The first layer that gives an infinite or NaN value on the last batch."""

@@ -18,10 +18,11 @@ def serve(measure: Any) -> None:
 
 def draw_inputs(job: Any) -> Any:
     random = np.random.RandomState(0)
+    low = 0.01 if "Log" in job["layers"][0]["type"] else -1  # Those layers take logarithms.
     arrays = {}
     for name, shape in job["inputs"].items():
         bound = job["classes"].get(name)
-        values = random.randint(0, bound, shape) if bound else random.uniform(-1, 1, shape)
+        values = random.randint(0, bound, shape) if bound else random.uniform(low, 1, shape)
         arrays[name] = values.astype(np.float32)
     return arrays
 

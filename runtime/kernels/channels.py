@@ -31,9 +31,9 @@ def as_rows(array: Array) -> Array:
 
 
 def repeated(numbers: Array, rows: Array) -> Array:
-    row = np.empty(rows.shape[-1], np.float32)
-    row.reshape(-1, len(numbers))[...] = numbers
-    return row
+    # NumPy would give up the interpreter's lock for this copy, and then have to wait for it.
+    row = numbers.astype(np.float32, copy=False).tobytes() * (rows.shape[-1] // len(numbers))
+    return np.frombuffer(row, np.float32)
 
 
 @cache
@@ -95,7 +95,8 @@ def paired_sums(array: Array, weights: Array, signs: Array | None = None) -> tup
         return column_sums(results[block]), column_sums(results[block], others[block])
 
     blocks = in_blocks(measure, rows, arrays=2 + (signs is not None) - (weights is array))
-    return masked, np.array([_by_channel(s, array.shape[-1]) for s in zip(*blocks, strict=True)])
+    sums = np.array(blocks).reshape(len(blocks), 2, -1, array.shape[-1])
+    return masked, np.add.reduce(sums, axis=(0, 2), dtype=np.float64)
 
 
 def combination(first: Array, gain: Array, second: Array, other_gain: Array, shift: Array) -> Array:

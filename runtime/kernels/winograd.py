@@ -7,6 +7,7 @@ Every transform is a matrix product over a strided view, so no tile is ever gath
 
 from collections.abc import Sequence
 from functools import cache, lru_cache, reduce
+from itertools import groupby
 from math import prod
 from typing import Any, NamedTuple
 
@@ -86,12 +87,11 @@ class Winograd(Kernel):
         if products := problem.trains + problem.propagates:
             cost += self._backward_cost(products)
         transformed = problem.weights // self.window.taps * self.points
-        return cost + problem.trains * MOVE * (8 * transformed + 5 * problem.weights)
+        transforms = 3 if problem.trains else not self._keeps_weights()
+        return cost + transforms * MOVE * (2.7 * transformed + 1.7 * problem.weights)
 
     def pack(self, weights: Array) -> list[Any]:
-        """For each pass. Transformed weights take up to four times the memory, so they are not kept
-        if they change, or if they are large and the batch repays transforming them in each pass.
-        """
+        """For each pass."""
         filters = contiguous(weights).reshape(
             self.groups, self.group_outputs, self.group_channels, -1
         )
@@ -99,8 +99,12 @@ class Winograd(Kernel):
             ..., 0
         ]  # All taps as one element.
         passes = [filters.swapaxes(1, 2), filters][: 1 + self.problem.propagates]
-        is_repaid = self.problem.batch >= 8 and self.rows >= 128 and weights.size > 400_000
-        return passes if self.problem.trains or is_repaid else list(map(self._transformed, passes))
+        return list(map(self._transformed, passes)) if self._keeps_weights() else passes
+
+    def _keeps_weights(self) -> bool:
+        """Transformed, they take several times the memory. A batch repays transforming them anew."""
+        problem = self.problem
+        return not problem.trains and (problem.batch < 8 or problem.weights < 400_000)
 
     def _sweep_cost(self, sizes: Shape, products: int) -> float:
         rows = prod(self._grid(sizes)) * self.problem.batch
@@ -202,18 +206,20 @@ class Winograd(Kernel):
         left = box[1].start * n - pad[1]
         width = (columns - 1) * n + across.shape[1]
         inner, source = overlap(slice(left, left + width), image.shape[1])
-        lines = image[:, source].reshape(len(image), -1)
+        step = pixel * image.itemsize
+        line = image.shape[1] * step
         tiles = empty((*self.span, rows, columns, pixel))
 
         def evaluate(share: slice) -> None:
             half = empty((len(down), share.stop - share.start, width * pixel))
             inside = half[..., inner.start * pixel : inner.stop * pixel]
             half[..., : inner.start * pixel] = half[..., inner.stop * pixel :] = 0
-            for row in range(half.shape[1]):
-                top = (box[0].start + share.start + row) * m - pad[0]
-                used, present = overlap(slice(top, top + down.shape[1]), len(image))
-                apply_small(down[:, used], lines[present], inside[:, row])
-            step = pixel * half.itemsize
+            top = (box[0].start + share.start) * m - pad[0]
+            for run, used, first in _runs(top, half.shape[1], m, down.shape[1], len(image)):
+                shape = run.stop - run.start, used.stop - used.start, inside.shape[2]
+                offset = first * line + source.start * step if inside.size else 0
+                lines = strided(image, shape, (m * line, line, image.itemsize), offset)
+                apply_small(down[:, used], lines, inside[:, run].swapaxes(0, 1))
             windows = strided(
                 half,
                 (*half.shape[:2], columns, across.shape[1], pixel),
@@ -248,9 +254,11 @@ class Winograd(Kernel):
             target = targets[share.start * m : share.stop * m]
             lines = target.reshape(len(target), -1)
             half = half.reshape(*half.shape[:2], -1)[..., : lines.shape[1]]
-            for row in range(half.shape[1]):
-                result = lines[row * m : (row + 1) * m]
-                apply_small(down[: len(result)], half[:, row], result)
+            whole, rest = divmod(len(lines), m)
+            results = lines[: whole * m].reshape(whole, m, lines.shape[1])
+            apply_small(down, half[:, :whole].swapaxes(0, 1), results)
+            if rest:
+                apply_small(down[:rest], half[:, whole], lines[-rest:])
             if finish:
                 finish(target)
 
@@ -316,6 +324,18 @@ class DepthwiseWinograd(Winograd):
         shape = self.points, -1, diffs.shape[-1]
         sums = np.einsum("ptc,ptc->pc", diffs.reshape(shape), pixels.reshape(shape))
         return np.asarray(sums.reshape(self.points, -1, self.groups).sum(1))
+
+
+@lru_cache(4096)
+def _runs(top: int, rows: int, m: int, span: int, height: int) -> list[tuple[slice, slice, int]]:
+    """Runs of tile rows that use the same part of a tile, with that part and its first line."""
+    runs = []
+    parts = [overlap(slice(top + i * m, top + i * m + span), height) for i in range(rows)]
+    for used, group in groupby(range(rows), lambda row: parts[row][0]):
+        first, *others = group
+        line = parts[first][1].start if used.stop > used.start else 0
+        runs.append((slice(first, first + 1 + len(others)), used, line))
+    return runs
 
 
 @cache

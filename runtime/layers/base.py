@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from ..threads import Team, parallel, shares, spans
 
 __all__ = ["LAYERS", "Array", "Context", "Diffs", "Layer", "Layout", "Param", "Settings", "Shape"]
 
+T = TypeVar("T")
 Diffs = Sequence[Array | None]
 
 
@@ -150,10 +151,14 @@ class Context:
         key = [settings.seed, layer.index, 1 + layer.passes, self.part, settings.rank]
         return np.random.default_rng(key)
 
-    def total(self, array: Array) -> Array:
-        """The sum of an array over all parts of the batch. Every part must call it."""
-        total: Array = reduce(np.add, self._everyones(array))
-        return total
+    def jointly(self, array: Array, function: Callable[[Array], T]) -> T:
+        """A function of an array's sum over all parts of the batch. Every part must call it.
+
+        One thread calls the function, as threads that run many small steps only hinder each other.
+        """
+        arrays = self._everyones(array)
+        result: T = self._everyones(function(reduce(np.add, arrays)) if self.part == 0 else None)[0]
+        return result
 
     def accumulate(self, param: Param, gradient: Array) -> None:
         """Add this part's gradient to a parameter's. Every part must call it, or none."""

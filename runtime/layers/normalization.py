@@ -1,5 +1,6 @@
 """BatchNorm, alone or with the Scale and ReLU that usually follow it."""
 
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -13,15 +14,16 @@ from ..kernels.copying import contiguous
 from .base import Array, Context, Diffs, Layout, Param
 from .scale import ChannelAffine
 
-_FAR_OFF_CENTRE = 16  # With mean^2 / variance above this, raw moments lose too many digits.
+_FAR_OFF_CENTRE = 16  # With mean square / variance above this, raw moments lose too many digits.
 
 
-class _Normalised(NamedTuple):
-    """The normalised values are `(x - mean) * gain`."""
+class _Map(NamedTuple):
+    """The normalised values are `(x - mean) * gain`, and the top is `x * scale + shift`."""
 
-    x: Array
     mean: Array
     gain: Array
+    scale: Array
+    shift: Array
 
 
 class BatchNorm(ChannelAffine):
@@ -41,10 +43,7 @@ class BatchNorm(ChannelAffine):
         return self.spec.use_global_stats
 
     def coefficients(self) -> tuple[Array, Array]:
-        mean, variance = self._running_moments()
-        gain = 1 / np.sqrt(variance + self.spec.eps)
-        scale, shift = _scale_and_shift(self.learned)
-        return gain * scale, shift - mean * gain * scale
+        return self._map(*self._running_moments(), self.learned)[2:]
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         return [self.normalise(bottoms[0], self.learned, context, rectify=False)]
@@ -59,16 +58,13 @@ class BatchNorm(ChannelAffine):
     ) -> Array:
         x = _channels_last(bottom)
         if self.spec.use_global_stats:
-            mean, variance = self._running_moments()
+            mapping = self._map(*self._running_moments(), learned)
         else:
-            x, mean, variance = self._batch_moments(x, context)
-        gain = 1 / np.sqrt(variance + self.spec.eps)
-        scale, shift = _scale_and_shift(learned)
+            x, mapping = self._map_batch(x, learned, context)
+        out = None
         if context.differentiated:
-            context.saved = _Normalised(x, mean, gain)
-        out = empty(x.shape) if context.differentiated else None
-        y = affine(x, gain * scale, shift - mean * gain * scale, rectify=rectify, out=out)
-        return _channels_restored(y)
+            context.saved, out = (x, mapping), empty(x.shape)
+        return _channels_restored(affine(x, mapping.scale, mapping.shift, rectify=rectify, out=out))
 
     def differentiate(
         self,
@@ -83,25 +79,31 @@ class BatchNorm(ChannelAffine):
 
         `rectified` is the top, if a ReLU made it.
         """
-        x, mean, gain = context.saved
+        x, (mean, gain, scale, _) = context.saved
         signs = None if rectified is None else _channels_last(rectified)
         dy, sums = paired_sums(_channels_last(diff), x, signs)
-        along_one, along_x = context.total(sums)
-        along_x = (along_x - mean * along_one) * gain  # Now against the normalised values.
-        if context.part == 0:
+
+        def settle(totals: Array) -> tuple[Array, Array]:
+            """Learn, and find what the statistics add to the gradient: `x * slope + offset`."""
+            along_one, along_x = totals
+            along_x = (along_x - mean * along_one) * gain  # Now against the normalised values.
             for param, gradient in zip(learned, (along_x, along_one), strict=False):
                 param.add_gradient(gradient)
-        scale = np.broadcast_to(_scale_and_shift(learned)[0], gain.shape)
-        shown = _channels_restored(affine(frozen(dy), scale, None)) if shows_diff else None
-        factor = gain * scale
+            share = scale / -self._count()
+            slope = share * gain * along_x
+            return slope.astype(np.float32), (share * along_one - slope * mean).astype(np.float32)
+
+        slope, offset = context.jointly(sums, settle)
+        shown = _channels_restored(affine(frozen(dy), scale / gain, None)) if shows_diff else None
         if self.spec.use_global_stats:
-            dx = affine(dy, factor, None)
-        else:
-            slope = -factor * gain * along_x / self._count()
-            dx = combination(
-                dy, factor, x, slope, -factor * along_one / self._count() - slope * mean
-            )
-        return [_channels_restored(dx), shown]
+            return [_channels_restored(affine(dy, scale, None)), shown]
+        return [_channels_restored(combination(dy, scale, x, slope, offset)), shown]
+
+    def _map(self, mean: Array, variance: Array, learned: list[Param]) -> _Map:
+        gain = (variance + self.spec.eps) ** -0.5
+        scale = gain * learned[0].value if learned else gain
+        shift = (learned[1].value if learned[1:] else 0) - mean * scale
+        return _Map(mean, gain, scale.astype(np.float32), shift.astype(np.float32))
 
     def _count(self) -> int:
         shape = self.bottom_shapes[0]
@@ -112,30 +114,30 @@ class BatchNorm(ChannelAffine):
         factor = 1 / weight if weight.item() else 0
         return means * factor, variances * factor
 
-    def _batch_moments(self, x: Array, context: Context) -> tuple[Array, Array, Array]:
-        """`x`, perhaps moved nearer to zero, with its mean and variance."""
-        mean, variance = self._moments(x, context)
-        true_mean = mean
-        if (mean * mean > _FAR_OFF_CENTRE * variance).any():
-            x = affine(x, None, -mean)
-            mean, variance = self._moments(x, context)
-        if context.part == 0:
-            self._track(true_mean, variance)
-        return x, mean, variance
+    def _map_batch(self, x: Array, learned: list[Param], context: Context) -> tuple[Array, _Map]:
+        """`x`, moved nearer to zero if it is far off, and its map."""
 
-    def _moments(self, x: Array, context: Context) -> tuple[Array, Array]:
-        mean, mean_square = context.total(paired_sums(x, x)[1]) / self._count()
-        return mean, np.maximum(mean_square - mean * mean, 0)
+        def settle(totals: Array, centre: Array | None = None) -> _Map | Array:
+            mean, mean_square = totals / self._count()
+            variance = np.maximum(mean_square - mean * mean, 0)
+            if centre is None and (mean_square > _FAR_OFF_CENTRE * variance).any():
+                return np.asarray(mean, np.float32)
+            self._track(mean if centre is None else centre + mean, variance)
+            return self._map(mean, variance, learned)
+
+        found = context.jointly(paired_sums(x, x)[1], settle)
+        if not isinstance(found, _Map):
+            x = affine(x, None, -found)
+            found = context.jointly(paired_sums(x, x)[1], partial(settle, centre=found))
+        assert isinstance(found, _Map)
+        return x, found
 
     def _track(self, mean: Array, variance: Array) -> None:
         count = self._count()
         unbiased = variance * (count / (count - 1) if count > 1 else 1)
         for param, addend in zip(self.params[:3], (mean, unbiased, np.ones(1)), strict=True):
-            param.assign(param.value * self.spec.moving_average_fraction + addend)
-
-
-def _scale_and_shift(learned: list[Param]) -> tuple[Array | int, Array | int]:
-    return learned[0].value if learned else 1, learned[1].value if learned[1:] else 0
+            param.value[...] = param.value * self.spec.moving_average_fraction + addend
+            param.touch()
 
 
 def _channels_last(array: Array) -> Array:
