@@ -135,8 +135,8 @@ def samples_from_arrays(images: Array, labels: Array, path: Path) -> Samples:
     for index in np.flatnonzero((labels != np.round(labels)) | (abs(labels) >= 1 << 31)):
         raise ProtolintError(f"the label of image {index} of {path}, {labels[index]}, is not whole")
     if not _fits_float32(images):
-        index = next(index for index, image in enumerate(images) if not _fits_float32(image))
-        raise ProtolintError(f"image {index} of {path} has values that are not finite as float32")
+        first = list(map(_fits_float32, images)).index(False)
+        raise ProtolintError(f"image {first} of {path} has values that are not finite as float32")
     images = _channels_first(images)
     whole = images.dtype.kind != "f" and images.min() >= 0 and images.max() <= 255
     stored = np.uint8 if whole else np.float32

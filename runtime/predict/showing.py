@@ -64,7 +64,7 @@ def as_json(item: Item, results: Mapping[str, Result]) -> dict[str, Any]:
         output: dict[str, Any] = {"shape": values.shape}
         if kind == "array":
             for key, measure in (("min", np.min), ("max", np.max), ("mean", np.mean)):
-                output[key] = _number(measure(values)) if values.size else None
+                output[key] = _number(float(measure(values))) if values.size else None
         else:
             output[kind] = [_found_json(item, entry) for entry in found]
         if kind != "detections" and values.size <= _FEW_VALUES:
