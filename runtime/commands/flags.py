@@ -8,6 +8,7 @@ from protolint.cli.arguments import add_schema_arguments, comma_separated
 from protolint.errors import UsageError
 
 _LONGEST_SIDE = 1 << 14
+_MOST_THREADS = 256  # Thousands, as from a slip of the finger, stall the machine.
 
 
 def positive(text: str) -> int:
@@ -21,6 +22,12 @@ def image_size(text: str) -> tuple[int, int]:
     if max(sides) > _LONGEST_SIDE:
         raise argparse.ArgumentTypeError(f"a side may be at most {_LONGEST_SIDE}")
     return sides[0], sides[-1]
+
+
+def _thread_count(text: str) -> int:
+    if (count := positive(text)) > _MOST_THREADS:
+        raise argparse.ArgumentTypeError(f"expected at most {_MOST_THREADS}, not {count}")
+    return count
 
 
 def _names(text: str) -> list[str]:
@@ -71,7 +78,7 @@ def add_flags(parser: argparse.ArgumentParser, file: str, *used: str) -> None:
 
 def add_running_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--threads", metavar="N", type=positive, help="default: one for each core, up to 8")
+    add("--threads", metavar="N", type=_thread_count, help="default: one for each core, up to 8")
     add("--allow-python", action="store_true", help="import the modules that Python layers name")
 
 

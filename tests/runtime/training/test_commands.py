@@ -154,6 +154,12 @@ def test_flags_of_caffes_shell_scripts_are_taken(protolint):
     assert "Optimization Done." in Path("logs/caffe.INFO").read_text()
 
 
+def test_a_number_of_threads_that_would_stall_the_machine_is_refused(protolint, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        protolint("run", "absent.prototxt", "--threads", 9999)
+    assert "--threads: expected at most 256" in capsys.readouterr().err
+
+
 def test_the_resume_command_keeps_the_effects_of_signals(protolint):
     protolint("run", write_solver(SHORT))
     printed = protolint("run", "solver.prototxt", "-sighup_effect", "none", status=1)
