@@ -179,10 +179,12 @@ class Power(Activation):
 
     def apply(self, x: Array, out: Array) -> None:
         base = _affine(x, self.spec.scale, self.spec.shift, out)
-        if base is not out:
-            out[...] = base
+        if self.spec.power == 2:
+            np.square(base, out=out)
+            return
+        out[...] = base
         if self.spec.power != 1:
-            out **= self.spec.power  # Unlike `np.power`, this has short cuts for 2, 0.5 and -1.
+            out **= self.spec.power  # Unlike `np.power`, this takes a short cut for 0.5.
 
     def slope(self, values: Array) -> Array | float:
         spec = self.spec

@@ -5,7 +5,7 @@ import numpy as np
 from protolint.layers import loss as specs
 
 from ..arrays import empty, zeros
-from ..kernels.blocks import blockwise, row_sums
+from ..kernels.blocks import blockwise
 from ..kernels.channels import constant
 from .activation import sigmoid, softplus
 from .base import Array, Context, Diffs, Layer, Layout
@@ -181,7 +181,7 @@ class ContrastiveLoss(Loss):
 
     def _contrast(self, a: Array, b: Array, similar: Array, gradient: Array) -> float:
         difference = np.subtract(a, b, out=gradient)
-        squares = row_sums(difference * difference)
+        squares = np.vecdot(difference, difference)
         if self.spec.legacy_version:
             losses = np.maximum(self.spec.margin - squares, 0)
             slopes = -np.sign(losses)
