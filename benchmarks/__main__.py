@@ -12,7 +12,16 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-SECTIONS = ("training", "inference", "memory", "layers", "whole_run", "scaling", "commands", "lint")
+SECTIONS: tuple[str, ...] = (
+    "training",
+    "inference",
+    "memory",
+    "layers",
+    "whole_run",
+    "scaling",
+    "commands",
+)
+SECTIONS += ("lint", "editor", "large_input")
 
 
 def main() -> None:
@@ -20,7 +29,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description=__doc__,
-        epilog="sections:\n" + "\n".join(f"  {n:<11}{s.__doc__}" for n, s in sections.items()),
+        epilog="sections:\n" + "\n".join(f"  {n:<13}{s.__doc__}" for n, s in sections.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("sections", nargs="*", metavar="SECTION", help="default: all")

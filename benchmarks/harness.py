@@ -129,7 +129,7 @@ class Comparison:
 
 
 def number(value: float) -> str:
-    return f"{value:,.{(value < 100) + (value < 10)}f}"
+    return f"{value:,.{(value < 100) + (value < 10) + (value < 0.1)}f}"
 
 
 def print_heading(*cells: str) -> None:

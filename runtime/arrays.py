@@ -18,7 +18,7 @@ Shape = tuple[int, ...]
 
 _LINE = 64  # Bytes in a cache line, to which every block is aligned.
 _SMALL = 1 << 15  # Below this many bytes malloc is quicker, and it keeps its pages.
-_SLAB = 1 << 30  # Address space only: a page costs memory once it is written.
+_SLAB = 1 << 28  # Address space only: a page costs memory once it is written.
 
 
 class Layout(Enum):

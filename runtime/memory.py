@@ -17,10 +17,15 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 @cache
 def memory_limit() -> float:
-    """The bytes that this machine, or container, has."""
+    """The bytes that this machine, container or process may have."""
     limit = inf
     with suppress(AttributeError, ValueError, OSError):  # Not every system can tell.
         limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with suppress(ImportError):
+        from resource import RLIM_INFINITY, RLIMIT_AS, getrlimit
+
+        if (allowed := getrlimit(RLIMIT_AS)[0]) != RLIM_INFINITY:
+            limit = min(limit, allowed)
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
             limit = min(limit, int(Path(path).read_text()))

@@ -101,6 +101,8 @@ class Net:
         self.blob_loss_weights = OrderedDict(
             (name, self.graph.latest[name].loss_weight) for name in self.blobs
         )
+        self._blobs = list(self.blobs.values())
+        self._blob_loss_weights = list(self.blob_loss_weights.values())
         if weights is not None:
             self.copy_from(os.fspath(weights))  # type: ignore[arg-type]
 
@@ -223,8 +225,13 @@ class Net:
                 else:
                     jobs.append([block])
             param.touch()
+
+        def run(job: list[tuple[int, slice, Array, Array]]) -> None:
+            for block in job:
+                rule(*block)
+
         with self._passes.team.working():
-            parallel(lambda job: [rule(*block) for block in job], jobs)
+            parallel(run, jobs)
 
     def first_non_finite(self) -> Layer | None:
         """The first layer that gives an infinite or NaN value on the last batch."""

@@ -28,10 +28,12 @@ def draw_inputs(job: Any) -> Any:
 
 
 def median_ms(call: Any, seconds: float) -> float:
-    """The first call warms up. Then at least two follow, and as many more as time allows."""
+    """The first call warms up. Two more follow, or one that takes over a second, and as many
+    more as time allows.
+    """
     call()
     times = []
-    while len(times) < 2 or sum(times) < seconds:
+    while (len(times) < 2 and sum(times) < 1) or sum(times) < seconds:
         began = time.perf_counter()
         call()
         times.append(time.perf_counter() - began)

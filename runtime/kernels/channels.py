@@ -96,7 +96,7 @@ def paired_sums(array: Array, weights: Array, signs: Array | None = None) -> tup
 
     blocks = in_blocks(measure, rows, arrays=2 + (signs is not None) - (weights is array))
     sums = np.array(blocks).reshape(len(blocks), 2, -1, array.shape[-1])
-    return masked, np.add.reduce(sums, axis=(0, 2), dtype=np.float64)
+    return masked, sums.sum((0, 2), dtype=np.float64)
 
 
 def combination(first: Array, gain: Array, second: Array, other_gain: Array, shift: Array) -> Array:

@@ -102,7 +102,7 @@ class Winograd(Kernel):
         return list(map(self._transformed, passes)) if self._keeps_weights() else passes
 
     def _keeps_weights(self) -> bool:
-        """Transformed, they take several times the memory. A batch repays transforming them anew."""
+        """Transformed, they take much more memory, and a batch repays transforming them anew."""
         problem = self.problem
         return not problem.trains and (problem.batch < 8 or problem.weights < 400_000)
 

@@ -86,7 +86,7 @@ class Convolution(_Windowed):
     type = "Convolution"
     spec: specs.Convolution
     reads_tops = False
-    recycles = strided = True
+    recycles = True
 
     def setup(self) -> None:
         self._filters = Filters(self)
@@ -107,6 +107,7 @@ class Convolution(_Windowed):
             propagates=self.spec.upsamples or any(self.node.propagate_down) & self.differentiated,
         )
         self.kernel = choose_kernel(problem, self.settings.convolution)
+        self.strided = problem.channels < 8  # Their kernels rearrange the input anyway.
         self.per_sample &= not self.kernel.is_weight_bound
 
     def preparation(self) -> Callable[[], None] | None:

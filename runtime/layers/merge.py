@@ -82,7 +82,7 @@ def _winners(bottoms: list[Array]) -> list[Array]:
 class Concat(Layer):
     type = "Concat"
     spec: joining.Concat
-    recycles = strided = True
+    recycles = True
     reads_bottoms = reads_tops = False
 
     def arrange(self) -> None:
