@@ -31,7 +31,11 @@ class InnerProduct(Layer):
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         x, weights = bottoms[0].reshape(-1, self._inputs), self._matrix(self.params[0].value)
-        if 1 < len(x) <= _FEW_ROWS and weights.size > 1 << 16 and not self.spec.transpose:
+        if (
+            1 < len(x) <= min(_FEW_ROWS, len(weights) // 6)
+            and weights.size > 1 << 16
+            and not self.spec.transpose
+        ):
             y = contiguous(Panels(x.T).times(weights).T)  # The weights are read where they lie.
         else:
             y = gemm(x, weights.T)
@@ -70,7 +74,7 @@ class InnerProduct(Layer):
 
 def _add_product(left: Array, right: Array, target: Array, overwrite: bool) -> None:
     """Without a second array as large as the weights."""
-    is_thin = len(right) <= _FEW_ROWS
+    is_thin = len(right) <= min(_FEW_ROWS, len(left) // 6)
     panels, left = Panels(right, worthwhile=is_thin), contiguous(left) if is_thin else left
     if overwrite:
         panels.times(left, target)
