@@ -47,7 +47,7 @@ def constant(value: float, length: int) -> Array:
 
 
 def in_blocks(function: Callable[[slice], T], rows: Array, arrays: int = 3) -> list[T]:
-    """Call a function on runs of rows, on the free threads. So many arrays then fit the cache."""
+    """Call a function on runs of rows, on the free threads; shorter runs for more arrays."""
     step = max(1, 4 * BLOCK * len(rows) // max(1, arrays * rows.size))
     if step >= len(rows):
         return [function(slice(0, len(rows)))]
@@ -95,7 +95,7 @@ def paired_sums(array: Array, weights: Array, signs: Array | None = None) -> tup
         return column_sums(results[block]), column_sums(results[block], others[block])
 
     blocks = in_blocks(measure, rows, arrays=2 + (signs is not None) - (weights is array))
-    sums = np.array(blocks).reshape(len(blocks), 2, -1, array.shape[-1])
+    sums: Array = np.array(blocks).reshape(len(blocks), 2, -1, array.shape[-1])
     return masked, sums.sum((0, 2), dtype=np.float64)
 
 

@@ -1,4 +1,4 @@
-"""Convolution as a matrix product with the unfolded input, a cache-sized chunk at a time."""
+"""Convolution as a matrix product with the unfolded input, a chunk at a time."""
 
 from collections.abc import Sequence
 from functools import reduce

@@ -1,4 +1,4 @@
-"""MAX pooling of (H, W, N, C), an axis at a time, in bands of rows that fit the cache."""
+"""MAX pooling of (H, W, N, C), an axis at a time, in bands of rows."""
 
 from dataclasses import replace
 from functools import lru_cache
