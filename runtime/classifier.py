@@ -6,7 +6,8 @@ import numpy as np
 
 from . import io
 from .arrays import Array
-from .net import TEST, FilePath, Net
+from .formats.weights import FilePath
+from .net import TEST, Net
 
 
 class Classifier(Net):

@@ -14,14 +14,14 @@ from protolint.graph.model import Graph, Inputs, State
 from protolint.wording import closest
 
 from .arrays import Array
-from .executor import Timings
+from .checks.loading import load_graph, require_runnable
+from .engine.executor import Timings
+from .engine.passes import Passes
+from .engine.wiring import Wiring
+from .formats.weights import FilePath, load_weights, save_weights
 from .layers.base import Layer, Settings
-from .loading import load_graph, require_runnable
-from .passes import Passes
 from .process import next_seed
 from .threads import BLOCK, Team, default_threads, parallel
-from .weights import load_weights, save_weights
-from .wiring import Wiring
 
 if TYPE_CHECKING:
     from protolint.graph.weights import WeightMatch
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 TRAIN, TEST = 0, 1
 _PHASES: dict[object, str] = {TRAIN: "TRAIN", TEST: "TEST", "train": "TRAIN", "test": "TEST"}
 
-FilePath = str | os.PathLike[str]
 Arrays = dict[str, Array]
 
 

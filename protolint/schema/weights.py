@@ -67,7 +67,9 @@ def read_weights(path: str | os.PathLike[str]) -> list[StoredLayer]:
         raise UsageError(f"cannot read the weights {path}: {error.strerror}") from None
     if content[:8] == _HDF5_SIGNATURE:
         # h5py imports NumPy, so this reader is part of the runtime.
-        layers: list[StoredLayer] = import_module("protolint.runtime.hdf5").read_weights(path)
+        layers: list[StoredLayer] = import_module("protolint.runtime.formats.hdf5").read_weights(
+            path
+        )
         return layers
     layers = []
     problem = "not a Caffe weights file: it holds no layers"

@@ -11,9 +11,9 @@ from protolint.graph.weights import WeightMatch
 from protolint.schema.weights import StoredLayer
 from protolint.wording import counted
 
+from ..formats.weights import some_names
 from ..solver.scores import Scores
 from ..solver.solver import Observer, Solver
-from ..weights import some_names
 from .progress import Bar
 
 _CURVE_WIDTH, _CURVE_HEIGHT = 60, 8

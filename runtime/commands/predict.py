@@ -18,9 +18,9 @@ from protolint.report.text import printable
 from protolint.wording import counted, quoted
 
 from ..arrays import Array
-from ..blob_files import read_mean
 from ..deploy.deployment import Deployment
 from ..deploy.preprocessing import Preprocessing, size_text, stated_preprocessing
+from ..formats.blob_files import read_mean
 from ..predict.items import Item, input_files, read_items, read_numbers
 from ..predict.predictor import Predictor
 from ..predict.results import Reader, Result, read_labels

@@ -15,7 +15,7 @@ from protolint.project.lint import reported
 from protolint.report.terminal import print_diagnostics
 from protolint.wording import counted
 
-from ..checking import analyze_for_running
+from ..checks.checking import analyze_for_running
 from .flags import ignored_flags, named_file
 
 log = logging.getLogger(__name__)

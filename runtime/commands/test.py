@@ -7,9 +7,9 @@ from protolint.errors import ProtolintError, UsageError
 from protolint.report.text import printable
 from protolint.wording import counted
 
+from ..formats.weights import load_weights, some_names
 from ..net import Net
 from ..solver.scores import Scores, average_scores, score_lines
-from ..weights import load_weights, some_names
 from .flags import add_flags, net_options
 from .logs import logging_to
 from .monitor import brief, weight_report

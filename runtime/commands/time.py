@@ -8,10 +8,10 @@ from protolint.cli.arguments import add_input_argument
 from protolint.report.text import printable
 from protolint.wording import counted
 
-from ..executor import Timings
+from ..engine.executor import Timings
+from ..formats.weights import load_weights
 from ..net import Net
 from ..tables import aligned
-from ..weights import load_weights
 from .flags import add_flags, net_options
 from .logs import logging_to
 from .preflight import check_first

@@ -13,7 +13,7 @@ from protolint.layers.data import HDF5Data
 from protolint.lists import ListError, list_lines
 
 from ..arrays import Array, Shape
-from ..hdf5 import numeric_dataset, reading
+from ..formats.hdf5 import numeric_dataset, reading
 from .feed import Feed, Indices, Stream
 from .paths import base_folder, locate
 

@@ -10,7 +10,7 @@ from protolint.layers.base import LayerError
 from protolint.layers.data import ImageSource
 
 from ..arrays import Array, Shape
-from ..blob_files import read_mean
+from ..formats.blob_files import read_mean
 from .images import BadImageError, Image
 from .paths import locate
 

@@ -18,9 +18,9 @@ from protolint.files import replacing
 from protolint.source import encode
 
 from ..arrays import Array
-from ..blob_files import mean_chunks
 from ..data import images
 from ..data.images import BadImageError, Image
+from ..formats.blob_files import mean_chunks
 from ..threads import default_threads
 from .sources import Samples
 

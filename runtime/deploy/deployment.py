@@ -19,11 +19,11 @@ from protolint.schema.weights import read_weights
 from protolint.wording import counted, quoted, shape_text
 
 from ..arrays import Array
+from ..checks.loading import refuse_findings, require_runnable
 from ..data.probe import probe_shapes
-from ..loading import require_runnable
+from ..formats.weights import load_weights, some_names
 from ..net import Net
 from ..storage import Param
-from ..weights import load_weights, some_names
 from .crops import aligning_offsets
 from .pruning import ancestors, data_layers, edited, is_scoring, named_blob, predictions, with_data
 
@@ -184,7 +184,7 @@ def _read_net(path: str, options: Options, state: State) -> Document:
     if document.kind != "net":
         what = "a solver; name its net" if document.kind == "solver" else "not a Caffe net"
         raise UsageError(f"{path} is {what}")
-    require_runnable(Graph(document.message, state, findings=document.findings))
+    refuse_findings(document.findings)
     return replace(document, message=with_data(document.message, state))
 
 

@@ -10,10 +10,10 @@ from protolint.layers.base import Shape
 from protolint.layers.data import ImageSource
 
 from ..arrays import Array
+from ..checks.fork_fields import unsupported
 from ..data.images import BadImageError, Image, resize
 from ..data.probe import probe_shapes
 from ..data.transform import load_mean
-from ..fork_fields import unsupported
 from .pruning import edited
 
 Size = tuple[int, int]  # Height and width.

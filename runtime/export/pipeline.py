@@ -10,8 +10,8 @@ from protolint.files import replacing
 from protolint.graph.model import Blob
 from protolint.layers.base import Shape
 
+from ..checks.loading import require_runnable
 from ..deploy.deployment import Deployment
-from ..loading import require_runnable
 from ..net import Net
 from .checking import Agreement, check, onnxruntime, watched_names
 from .layers.base import OpenSizeError

@@ -8,10 +8,10 @@ import numpy as np
 
 from protolint.extras import require
 
+from ..checks.fork_fields import refuse_fork_fields
 from ..data.feed import Prefetcher, Stream
 from ..data.probe import open_feed
 from ..fillers import fill
-from ..fork_fields import refuse_fork_fields
 from ..threads import free_threads
 from .base import Array, Context, Diffs, Layer, Shape
 

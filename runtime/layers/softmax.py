@@ -6,9 +6,9 @@ import numpy as np
 
 from protolint.layers import activation, loss, reshaping
 
-from .. import blob_files
 from ..arrays import empty, oriented, reuse
 from ..data.paths import locate
+from ..formats import blob_files
 from ..kernels.blocks import blockwise, row_sums
 from ..kernels.channels import constant
 from .base import Array, Context, Diffs, Layer, Layout

@@ -20,8 +20,8 @@ from protolint.wording import quoted
 from ..arrays import Array, Shape
 from ..deploy.deployment import Deployment
 from ..deploy.pruning import input_blobs
+from ..formats.weights import some_names
 from ..net import Net
-from ..weights import some_names
 from .items import Item
 
 _BATCH_VALUES = 2**21  # About ten photographs: more gain no speed, and take memory.

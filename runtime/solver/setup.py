@@ -6,8 +6,8 @@ from protolint.analysis import Analysis
 from protolint.errors import ProtolintError
 from protolint.graph.solver import SolverSetup
 
-from ..checking import refuse_errors
-from ..fork_fields import refuse_fork_fields, unsupported
+from ..checks.fork_fields import refuse_fork_fields, unsupported
+from ..checks.loading import refuse_errors
 from .rates import POLICIES
 from .rules import RULES
 
@@ -20,7 +20,7 @@ _KNOWN_VALUES: dict[str, Container[str]] = {
 
 
 def trainable_setup(analysis: Analysis) -> SolverSetup:
-    refuse_errors(analysis)
+    refuse_errors(analysis.diagnostics)
     setup = analysis.solver
     assert setup is not None
     assert setup.train is not None

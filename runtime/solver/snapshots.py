@@ -13,8 +13,8 @@ from protolint.errors import ProtolintError
 from protolint.extras import require
 from protolint.files import find_input, replacing
 
+from ..formats.weights import save_weights
 from ..net import Net
-from ..weights import save_weights
 from .state import SolverState, write_state
 
 log = logging.getLogger(__name__)

@@ -14,11 +14,11 @@ from protolint.analysis import Analysis
 from protolint.errors import ProtolintError
 from protolint.graph.weights import WeightMatch
 
-from ..checking import analyze_for_running
+from ..checks.checking import analyze_for_running
 from ..data.paths import locate
+from ..formats.weights import FilePath, load_weights
 from ..net import Net
 from ..process import next_seed
-from ..weights import FilePath, load_weights
 from .debug_info import debug_lines
 from .group import Group
 from .rates import advance_step, learning_rate

@@ -14,9 +14,9 @@ from protolint.schema.weights import StoredBlob, read_blob
 from protolint.source import decode, encode
 from protolint.wording import listed
 
-from .. import hdf5
 from ..arrays import Array
-from ..blob_files import blob_chunks, blob_values, field, field_number, write_chunks
+from ..formats import hdf5
+from ..formats.blob_files import blob_chunks, blob_values, field, field_number, write_chunks
 from .rules import RULES, Rule
 
 log = logging.getLogger(__name__)

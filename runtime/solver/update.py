@@ -11,7 +11,7 @@ from protolint.errors import ProtolintError
 from protolint.report.numbers import short_bytes
 
 from ..arrays import Array, empty
-from ..memory import memory_limit
+from ..engine.memory import memory_limit
 from ..net import Net
 from .rules import Rule
 

@@ -9,7 +9,7 @@ import pytest
 
 import protolint.runtime as caffe
 from protolint.errors import ProtolintError
-from protolint.runtime import memory, plan
+from protolint.runtime.engine import memory, plan
 from tests.helpers import graph_of
 from tests.runtime.nets import assert_close, normal, open_net
 

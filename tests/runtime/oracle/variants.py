@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from unittest import mock
 
 import protolint.runtime as caffe
-from protolint.runtime import plan, threads
+from protolint.runtime import threads
+from protolint.runtime.engine import plan
 from protolint.runtime.kernels import channels
 from protolint.runtime.layers import recurrent
 from tests.runtime.oracle.play import play

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from protolint.cli import main
-from protolint.runtime.blob_files import mean_chunks, write_chunks
+from protolint.runtime.formats.blob_files import mean_chunks, write_chunks
 from tests.runtime.export.models import conv, dense, detector, forward, layer, source, write_net
 from tests.runtime.nets import assert_close, normal
 

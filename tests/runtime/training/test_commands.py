@@ -273,7 +273,7 @@ KILLED_WHILE_WRITING = """
 import os, signal, sys
 from protolint.cli import main
 from protolint.runtime.solver import state
-from protolint.runtime import weights
+from protolint.runtime.formats import weights
 
 def write_half(path, chunks):
     content = b"".join(chunks)

@@ -4,9 +4,9 @@ import numpy as np
 
 from protolint.graph import model
 
-from .arrays import Array, Layout, Shape, empty, frozen, oriented
-from .kernels.copying import contiguous, copy_into
-from .threads import spans
+from ..arrays import Array, Layout, Shape, empty, frozen, oriented
+from ..kernels.copying import contiguous, copy_into
+from ..threads import spans
 
 
 class Tensor:

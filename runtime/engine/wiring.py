@@ -8,12 +8,12 @@ from protolint.graph import model
 from protolint.graph.backward import mark_backward
 from protolint.layers.base import LayerError
 
-from .arrays import Shape
+from ..arrays import Shape
+from ..checks.loading import layer_class
+from ..layers.base import Layer, Settings
+from ..storage import Param
 from .blobs import Blob
-from .layers.base import Layer, Settings
-from .loading import layer_class
 from .memory import require_memory
-from .storage import Param
 from .values import Value
 
 

@@ -1,21 +1,24 @@
 """From a file to a Graph that is fit to run."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 
+from protolint.diagnostics import Diagnostic
 from protolint.document import load, read_source
 from protolint.errors import ProtolintError
-from protolint.findings import Finding
+from protolint.findings import Finding, Severity
 from protolint.graph import model
 from protolint.graph.build import build_graph
 from protolint.graph.model import Graph, Inputs, State
 from protolint.project.settings import Project
 from protolint.rules.in_place import corrupted_outputs
 
+from ..layers import layer_classes
+from ..layers.base import Layer
 from .fork_fields import unsupported
-from .layers import layer_classes
-from .layers.base import Layer
 
+_MOST_ERRORS = 10
 # What forks add to BVLC's blocks, and our layers heed or have no need to.
 _FORK_FIELDS = frozenset(
     {"engine", "ceil_mode", "hole", "hole_h", "hole_w", "scale_train", "sample_weights_test"}
@@ -28,12 +31,12 @@ def load_graph(path: str | os.PathLike[str], state: State, inputs: Inputs | None
     options = Project().options(path)
     options = replace(options, inputs={**options.inputs, **(inputs or {})})
     document = load(read_source(path), options, "net")
-    _refuse(document.findings)
+    refuse_findings(document.findings)
     return build_graph(document, state, options)
 
 
 def require_runnable(graph: Graph) -> None:
-    _refuse(graph.findings)
+    refuse_findings(graph.findings)
     for finding in corrupted_outputs(graph):
         place = f"{finding.span.source.path}:{finding.span.line}"
         message = f"{place}: {finding.message}, and weights trained in Caffe depend on that"
@@ -57,14 +60,14 @@ def layer_class(node: model.Layer) -> type[Layer]:
     return layer_classes()[node.spec.type]
 
 
-def _refuse(findings: list[Finding]) -> None:
-    if not findings:
-        return
-    from protolint.diagnostics import Diagnostic  # It loads every rule, which a good net can spare.
+def refuse_findings(findings: list[Finding]) -> None:
+    refuse_errors(map(Diagnostic.of, findings))
 
-    errors = [found for found in map(Diagnostic.of, findings) if found.severity == "error"]
+
+def refuse_errors(diagnostics: Iterable[Diagnostic]) -> None:
+    errors = [found for found in diagnostics if found.severity is Severity.ERROR][:_MOST_ERRORS]
     if errors:
-        raise ProtolintError("\n".join(_explained(str(found), found.help) for found in errors[:10]))
+        raise ProtolintError("\n".join(_explained(str(found), found.help) for found in errors))
 
 
 def _explained(message: str, help: str | None) -> str:

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from protolint.errors import ProtolintError
 
-from .arrays import Array, Shape, empty, frozen
-from .storage import Dimensions, Storage
+from ..arrays import Array, Shape, empty, frozen
+from ..storage import Dimensions, Storage
 from .values import Tensor, Value
 
 

@@ -18,13 +18,13 @@ from protolint.schema.weights import read_weights
 from protolint.source import encode
 from protolint.wording import listed, quoted
 
+from ..storage import Param
 from . import hdf5 as hdf5_files
 from .blob_files import Chunks, blob_chunks, blob_values, field, write_chunks
-from .storage import Param
 
 if TYPE_CHECKING:
-    from .layers.base import Layer
-    from .net import Net
+    from ..layers.base import Layer
+    from ..net import Net
 
 FilePath = str | os.PathLike[str]
 

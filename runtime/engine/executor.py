@@ -7,10 +7,10 @@ from time import perf_counter
 
 import numpy as np
 
-from .arrays import Array, Shape, frozen, oriented, zeros
-from .layers.base import Context, Layer
+from ..arrays import Array, Shape, frozen, oriented, zeros
+from ..layers.base import Context, Layer
+from ..threads import Team, parallel
 from .plan import Step
-from .threads import Team, parallel
 from .values import Tensor
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from protolint.errors import ProtolintError
 
-from .arrays import Shape
+from ..arrays import Shape
+from ..layers.base import Layer
+from ..threads import Team
 from .executor import Executor
-from .layers.base import Layer
 from .plan import Planner, Step
-from .threads import Team
 from .values import Value
 from .wiring import Wiring
 

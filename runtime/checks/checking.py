@@ -5,15 +5,13 @@ from dataclasses import replace
 
 from protolint.analysis import Analysis, analyze_source
 from protolint.document import Kind, kind_of, read_source
-from protolint.errors import ProtolintError, UsageError
+from protolint.errors import UsageError
 from protolint.graph.model import State
 from protolint.project.settings import Project
 from protolint.schema.dialects import load_schema
 
-from .data.paths import locate
-from .data.probe import probe_shapes
-
-_MOST_ERRORS = 10
+from ..data.paths import locate
+from ..data.probe import probe_shapes
 
 
 def analyze_for_running(
@@ -36,8 +34,3 @@ def analyze_for_running(
         if net is not None:
             locate(name, os.fspath(path), "net")  # To tell of one that Caffe would not have found.
     return analysis
-
-
-def refuse_errors(analysis: Analysis) -> None:
-    if analysis.errors:
-        raise ProtolintError("\n".join(map(str, analysis.errors[:_MOST_ERRORS])))

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
-from .arrays import Layout, Shape
-from .layers.base import Layer
-from .layers.fused import fuse
-from .threads import spans
+from ..arrays import Layout, Shape
+from ..layers.base import Layer
+from ..layers.fused import fuse
+from ..threads import spans
 from .values import Value, stored_shape
 from .wiring import Wiring
 

@@ -10,7 +10,7 @@ from protolint.schema import wire
 from protolint.schema.binary import binary_class
 from protolint.schema.weights import StoredBlob, read_blob
 
-from .arrays import Array
+from ..arrays import Array
 
 Chunks = list[bytes | memoryview]  # A serialised message, in pieces.
 

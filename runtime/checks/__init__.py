@@ -1,0 +1,1 @@
+"""What is refused before a net runs."""

@@ -1,0 +1,1 @@
+"""Caffe's files of arrays: weights, means and HDF5."""
