@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-SECTIONS: tuple[str, ...] = (
+SECTIONS = (
     "training",
     "inference",
     "memory",
@@ -20,8 +20,10 @@ SECTIONS: tuple[str, ...] = (
     "whole_run",
     "scaling",
     "commands",
+    "lint",
+    "editor",
+    "large_input",
 )
-SECTIONS += ("lint", "editor", "large_input")
 
 
 def main() -> None:

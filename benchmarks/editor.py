@@ -9,13 +9,13 @@ from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
 from benchmarks.harness import PROTOLINT, Bench, Comparison
-from benchmarks.lint import _write_deep_net
+from benchmarks.lint import write_deep_net
 
 _EDITS = {"A valid edit": " ", "A half-written field": "bot ", "An unclosed block": "param { "}
 
 
 def run(bench: Bench) -> None:
-    path = _write_deep_net(bench.folder, 0, 96)
+    path = write_deep_net(bench.folder, 0, 96)
     cold = bench.time_command(*PROTOLINT, "check", "--fail-on", "error", path.name, repeats=9)
     title = f"{path.read_text().count('layer {')} layers"
     table = Comparison(title, "ms", ["protolint", "cold check"])

@@ -31,7 +31,7 @@ def _warm(bench: Bench) -> None:
     """Each text is new to both programs. protobuf only parses it."""
     times: dict[str, list[float]] = {"protolint": [], "protobuf": []}
     for variant in range(15):
-        path = _write_deep_net(bench.folder, variant, 96)
+        path = write_deep_net(bench.folder, variant, 96)
         text = path.read_text()
         began = time.perf_counter()
         protolint.check(path)
@@ -48,7 +48,7 @@ def _folder(bench: Bench) -> None:
     folder = bench.folder / "nets"
     folder.mkdir()
     for variant in range(600):
-        _write_deep_net(folder, variant, 1 + variant % 30)
+        write_deep_net(folder, variant, 1 + variant % 30)
     check = [*PROTOLINT, "check", "--fail-on", "error", "nets"]
     times = {
         "protolint": bench.time_command(*check),
@@ -57,7 +57,7 @@ def _folder(bench: Bench) -> None:
     Comparison("A folder", "ms", list(times)).add("600 nets", times)
 
 
-def _write_deep_net(folder: Path, variant: int, blocks: int) -> Path:
+def write_deep_net(folder: Path, variant: int, blocks: int) -> Path:
     model = nets.Model(1 + variant, 16, 32, 32)
     for _ in range(blocks):
         shortcut = model.top

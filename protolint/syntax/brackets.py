@@ -14,7 +14,6 @@ _INDENT = re.compile(r"[ \t]*")
 
 def rebalance(tokens: list[Token], source: Source, findings: list[Finding]) -> list[Token]:
     """Tokens whose brackets pair up. A layer is mended on its own, going by its indentation."""
-    tokens = [single for token in tokens for single in _one_field_each(token)]
     names = {token.value for token in tokens if token.type == "BLOCK_START"}
     anchor = "layers" if "layers" in names else "layer"
     inline_net = any(name.endswith("net_param") for name in names)
@@ -51,6 +50,10 @@ class _Mender:
         self.in_closed_run: set[Token] = set()
 
     def mend(self, tokens: list[Token]) -> None:
+        if self._pairs_up(tokens):
+            self.mended += tokens
+            return
+        tokens = [single for token in tokens for single in _one_field_each(token)]
         unclosed = sum((token.type in _OPENERS) - (token.type == "CLOSE") for token in tokens)
         # A name without its `{` is a surer cause than any indentation.
         is_unexplained = unclosed < 0 and self.by_layer and all(t.type != "NAME" for t in tokens)
@@ -76,6 +79,15 @@ class _Mender:
                 unclosed += 1
         while self.open:
             self._close_block()
+
+    def _pairs_up(self, tokens: list[Token]) -> bool:
+        awaited = []
+        for token in tokens:
+            if token.type in _OPENERS:
+                awaited.append(self._closer(token))
+            elif token.type == "CLOSE" and (not awaited or awaited.pop() != token.value):
+                return False
+        return not awaited
 
     def _closed_by_indentation(self, tokens: list[Token]) -> set[Token]:
         """Each token that is indented past the one before, up to a `}` that is back in line."""

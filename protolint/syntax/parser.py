@@ -1,15 +1,13 @@
 """Source to Tree. Parsing never raises: what is wrong is in the tree's findings."""
 
 import re
-from typing import Any
-
-from lark import UnexpectedToken
 
 from protolint.findings import Finding
 from protolint.limits import MAX_FILE_BYTES, Findings, LimitError
 from protolint.source import Source, Span
-from protolint.syntax.grammar import Token, lark_parser, terminal
+from protolint.syntax.grammar import terminal
 from protolint.syntax.lexer import Lexer
+from protolint.syntax.recovery import RecoveringParser
 from protolint.syntax.tree import Block, Field, Tree
 from protolint.wording import quoted
 
@@ -39,20 +37,9 @@ def parse(source: Source) -> Tree:
 
 def _read_fields(lexer: Lexer) -> list[Field]:
     tokens = lexer.tokens
-    if lexer.balanced and not any(token.type == "WORD" for token in tokens):
-        state: Any = lark_parser().parse_interactive().parser_state
-        try:
-            for token in tokens:
-                state.feed_token(token)
-            fields: list[Field] = state.feed_token(Token("$END", "", 0, 0), True)
-            return fields
-        except UnexpectedToken:
-            pass
-    # Imported here, since most files need neither.
-    from protolint.syntax.brackets import rebalance
-    from protolint.syntax.recovery import RecoveringParser
-
     if not lexer.balanced:
+        from protolint.syntax.brackets import rebalance  # Most files never need it.
+
         tokens = rebalance(tokens, lexer.source, lexer.findings)
     return RecoveringParser(lexer.source, lexer.findings).parse(tokens)
 
@@ -90,7 +77,9 @@ def _without_echoes(findings: list[Finding], source: Source) -> list[Finding]:
     if not any(found.fix is None or not found.fix.safe for found in findings):
         return sorted(findings, key=lambda found: found.span.start)
     pattern = f"{terminal('STRING')}|{terminal('COMMENT')}|(?://|[\"']).*|({_PLACEHOLDER})"
-    for match in re.finditer(pattern, source.text):
+    lines = map(source.line_span, sorted({found.span.line for found in findings}))
+    find = re.compile(pattern).finditer
+    for match in (match for line in lines for match in find(source.text, line.start, line.end)):
         if placeholder := (match[1] or "").lstrip():
             message = f"{quoted(placeholder)} is a template's placeholder, which Caffe cannot read"
             span = Span(source, match.end() - len(placeholder), match.end())

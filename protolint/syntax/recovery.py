@@ -23,7 +23,7 @@ class RecoveringParser:
     def __init__(self, source: Source, findings: list[Finding]) -> None:
         self.source = source
         self.findings = findings
-        self.parser: Any = lark_parser().parse_interactive()
+        self.parser: Any = lark_parser().parse_interactive().parser_state
         self.previous = Token("", "", 0, 0)
         self.in_list = [False]  # For each open bracket, whether it is a list's.
         self.skipped_line = 0  # Whatever else is odd on this line goes unreported.
@@ -35,25 +35,30 @@ class RecoveringParser:
     def parse(self, tokens: list[Token]) -> list[Field]:
         end = len(self.source.text)
         for token in [*tokens, Token("$END", "", end, end)]:
-            is_stray = self.previous.type == "MISSING" and token.type not in _STRUCTURE
-            if is_stray and not self.in_list[-1] and self._line(token) == self.skipped_line:
+            if self.previous.type == "MISSING" and self._is_stray(token):
                 continue
             while not self._feed(token) and self._recover(token):
                 pass
         return self.fields
 
+    def _is_stray(self, token: Token) -> bool:
+        """Whether it is more of a line that has already been given up on."""
+        is_loose = token.type not in _STRUCTURE and not self.in_list[-1]
+        return is_loose and self._line(token) == self.skipped_line
+
     def _feed(self, token: Token) -> bool:
+        kind = token.type
         try:
-            self.fields = self.parser.feed_token(token)
+            self.fields = self.parser.feed_token(token, kind == "$END")
         except UnexpectedToken as error:
             self.after_name = "_COLON" in error.expected
             return False
         self.before_previous, self.previous = self.previous, token
-        if token.type in ("BLOCK_START", "OPEN", "LIST_OPEN"):
-            self.in_list.append(token.type == "LIST_OPEN")
-        elif token.type in ("CLOSE", "LIST_CLOSE"):
+        if kind in {"BLOCK_START", "OPEN", "LIST_OPEN"}:
+            self.in_list.append(kind == "LIST_OPEN")
+        elif kind in {"CLOSE", "LIST_CLOSE"}:
             self.in_list.pop()
-        elif token.type == "WORD":
+        elif kind == "WORD":
             self._report(f"{quoted(token.value)} is not a value", token, _advice(token.value))
         return True
 

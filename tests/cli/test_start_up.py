@@ -13,7 +13,7 @@ sys.exit(status)
 """
 SLOW = {
     *("asyncio", "concurrent", "difflib", "json", "subprocess", "tomllib", "zipfile"),
-    *("protolint.graph.drift", "protolint.lsp", "protolint.runtime", "protolint.syntax.recovery"),
+    *("protolint.graph.drift", "protolint.lsp", "protolint.runtime", "protolint.syntax.brackets"),
 }
 
 
