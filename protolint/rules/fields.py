@@ -185,7 +185,7 @@ describe(
     """Caffe drops this field when it upgrades the file.
 
     That happens to spare `input_dim` values and to all newer syntax in a net with V0 layers.
-    A V0 field that does not suit its layer's type is only a note.
+    A V0 field that does not suit its layer's type, or an unused `input`, is only a note.
 
     ```diff
       input: "data"

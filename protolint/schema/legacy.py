@@ -6,7 +6,7 @@ point at the old text, and `protolint upgrade` only has to print the result.
 
 from dataclasses import replace
 
-from protolint.findings import Finding, Label
+from protolint.findings import Finding, Label, Severity
 from protolint.schema import legacy_names as names
 from protolint.schema.legacy_v0 import lower_v0
 from protolint.schema.message import Message
@@ -128,9 +128,8 @@ def _lower_inputs(net: Message, root: Block, findings: list[Finding]) -> Block:
     others = [field for field in root.fields if field.name not in _INPUT_FIELDS]
     if found == 0 and not _reads_an_input(net):
         message = "an `input` without dimensions is dropped"
-        findings.append(
-            Finding(message, net.where("input"), "ignored-legacy-field", help="remove it")
-        )
+        unused = Finding(message, net.where("input"), "ignored-legacy-field", help="remove it")
+        findings.append(unused._replace(severity=Severity.NOTE))
         return replace(root, fields=others)
     if found != needed:
         findings.append(_miscounted(net, inputs, given, found, needed))

@@ -30,10 +30,10 @@ def lower_v0(net: Message, findings: list[Finding]) -> Block:
     for entry in net.block.entries():
         if entry.name in _KEPT_NET_FIELDS:
             fields.append(entry)
-        elif entry not in lowered:
-            findings.append(_ignored(entry, net.origin, "in a net with V0 layers"))
-        elif layer := lowered[entry]:
+        elif layer := lowered.get(entry):
             fields.append(layer)
+        elif entry not in lowered and entry.name in net:  # An unknown field has its own finding.
+            findings.append(_ignored(entry, net.origin, "in a net with V0 layers"))
     return replace(net.block, fields=fields)
 
 

@@ -111,3 +111,12 @@ def test_a_field_that_the_users_schema_repeats_is_no_error(kernel, tmp_path):
     assert [found.severity for found in graph.diagnostics] == ["note"]
     assert graph.blobs["b"] is None
     assert [found.severity for found in graph_of(text).diagnostics] == ["error"]
+
+
+def test_an_unknown_field_of_a_v0_net_is_reported_once():
+    assert only_finding('bottom: "x" layers { layer { type: "relu" } }').rule == "unknown-field"
+
+
+def test_an_unused_input_without_dimensions_is_only_a_note():
+    finding = only_finding('input: "x" layer { type: "Input" top: "x" }')
+    assert (finding.rule, finding.severity) == ("ignored-legacy-field", "note")
