@@ -4,14 +4,13 @@ import os
 from dataclasses import replace
 
 from protolint.analysis import Analysis, analyze_source
-from protolint.document import Kind, kind_of, read_source
-from protolint.errors import UsageError
+from protolint.document import Kind, read_source
 from protolint.graph.model import State
 from protolint.project.settings import Project
-from protolint.schema.dialects import load_schema
 
 from ..data.paths import locate
 from ..data.probe import probe_shapes
+from .loading import require_kind
 
 
 def analyze_for_running(
@@ -27,9 +26,7 @@ def analyze_for_running(
     options = replace(options, from_scratch=from_scratch, exact_paths=True, probe=probe_shapes)
     analysis = analyze_source(read_source(path), options, state, kind)
     if analysis.errors:
-        actual = kind_of(analysis.document.tree, load_schema(options.proto))
-        if actual not in (kind, "other"):
-            raise UsageError(f"{path} is a {actual}, but a {kind} is needed here")
+        require_kind(analysis.document, options)
     for name, net in analysis.solver.nets.items() if analysis.solver else ():
         if net is not None:
             locate(name, os.fspath(path), "net")  # To tell of one that Caffe would not have found.

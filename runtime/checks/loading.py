@@ -5,14 +5,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from protolint.diagnostics import Diagnostic
-from protolint.document import load, read_source
-from protolint.errors import ProtolintError
+from protolint.document import Document, kind_of, load, read_source
+from protolint.errors import ProtolintError, UsageError
 from protolint.findings import Finding, Severity
 from protolint.graph import model
 from protolint.graph.build import build_graph
 from protolint.graph.model import Graph, Inputs, State
+from protolint.options import Options
 from protolint.project.settings import Project
 from protolint.rules.in_place import corrupted_outputs
+from protolint.schema.dialects import load_schema
 
 from ..layers import layer_classes
 from ..layers.base import Layer
@@ -31,8 +33,18 @@ def load_graph(path: str | os.PathLike[str], state: State, inputs: Inputs | None
     options = Project().options(path)
     options = replace(options, inputs={**options.inputs, **(inputs or {})})
     document = load(read_source(path), options, "net")
-    refuse_findings(document.findings)
+    if document.findings:
+        require_kind(document, options)
+        refuse_findings(document.findings)
     return build_graph(document, state, options)
+
+
+def require_kind(document: Document, options: Options) -> None:
+    """A solver given for a net, or the reverse, is better named than listed field by field."""
+    actual = kind_of(document.tree, load_schema(options.proto))
+    if actual not in (document.kind, "other"):
+        path = document.source.path
+        raise UsageError(f"{path} is a {actual}, but a {document.kind} is needed here")
 
 
 def require_runnable(graph: Graph) -> None:

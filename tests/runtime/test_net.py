@@ -330,3 +330,8 @@ def test_wrong_arguments_get_messages():
         net.forward(data=X[:2])
     with pytest.raises(ProtolintError, match="threads"):
         open_net(BODY, threads=0)
+
+
+def test_a_solver_given_for_a_net_is_named():
+    with pytest.raises(ProtolintError, match="is a solver, but a net is needed"):
+        open_net('net: "net.prototxt" base_lr: 0.1')
