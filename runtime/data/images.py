@@ -54,7 +54,11 @@ def encode_image(image: Image, extension: str) -> bytes:
     if len(image) not in counts or image.dtype != np.uint8:
         held = listed(map(str, counts), "or")
         raise BadImageError(f"cannot be stored as {extension}, which holds {held} byte channels")
-    is_encoded, data = opencv().imencode(f".{extension}", image.transpose(1, 2, 0))
+    cv2 = opencv()
+    try:
+        is_encoded, data = cv2.imencode(f".{extension}", image.transpose(1, 2, 0))
+    except cv2.error:  # OpenCV 4 raises where 5 returns false.
+        is_encoded = False
     if not is_encoded:
         raise BadImageError(f"is too large to be stored as {extension}")
     return bytes(data)
