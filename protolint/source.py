@@ -52,3 +52,8 @@ class Span(NamedTuple):
     @property
     def line(self) -> int:
         return self.source.position(self.start)[0]
+
+    @property
+    def place(self) -> str:
+        """`path:line`, to start a message with."""
+        return f"{self.source.path}:{self.line}"

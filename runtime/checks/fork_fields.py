@@ -20,8 +20,7 @@ def refuse_fork_fields(message: Message) -> None:
 
 
 def unsupported(message: Message, field: str, what: str) -> ProtolintError:
-    span = message.where(field)
     return ProtolintError(
-        f"{span.source.path}:{span.line}: {what} belongs to a fork of Caffe, "
+        f"{message.where(field).place}: {what} belongs to a fork of Caffe, "
         "and protolint can check it but not run it"
     )

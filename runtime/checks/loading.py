@@ -50,16 +50,14 @@ def require_kind(document: Document, options: Options) -> None:
 def require_runnable(graph: Graph) -> None:
     refuse_findings(graph.findings)
     for finding in corrupted_outputs(graph):
-        place = f"{finding.span.source.path}:{finding.span.line}"
-        message = f"{place}: {finding.message}, and weights trained in Caffe depend on that"
-        raise ProtolintError(_explained(message, finding.help))
+        message = f"{finding.message}, and weights trained in Caffe depend on that"
+        raise ProtolintError(_explained(f"{finding.span.place}: {message}", finding.help))
 
 
 def layer_class(node: model.Layer) -> type[Layer]:
     if node.spec is None or node.spec.type not in layer_classes():
         raise ProtolintError(
-            f"{node.span.source.path}:{node.span.line}: {node.title} cannot be run: "
-            "the runtime has no layer of that type"
+            f"{node.span.place}: {node.title} cannot be run: the runtime has no layer of that type"
         )
     fields = node.message.descriptor.fields
     for name in node.spec.blocks if node.bottoms else ():  # Data layers check their own.

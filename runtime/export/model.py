@@ -25,7 +25,7 @@ def require_forms(graph: Graph) -> None:
         if layer.type != "Input" and type(layer.spec) not in FORMS:
             lacking.setdefault(layer.type, []).append(layer)
     lines = [
-        f"{first.span.source.path}:{first.span.line}: {first.title} has no ONNX form"
+        f"{first.span.place}: {first.title} has no ONNX form"
         + (f", like {counted(len(others), 'more layer')} of its type" if others else "")
         for first, *others in list(lacking.values())[:_MOST_REFUSALS]
     ]

@@ -123,8 +123,7 @@ class Layer:
 
     def error(self, message: str) -> ProtolintError:
         """An error that starts with this layer's place and title: `error("has no ...")`."""
-        span = self.node.span
-        return ProtolintError(f"{span.source.path}:{span.line}: {self.node.title} {message}")
+        return ProtolintError(f"{self.node.span.place}: {self.node.title} {message}")
 
     def _fill(self, slot: ParamSlot, shape: Shape, position: int) -> Array:
         if slot.filler is None:
