@@ -18,15 +18,9 @@ from protolint.schema.dialects import load_schema
 
 from ..layers import layer_classes
 from ..layers.base import Layer
-from .fork_fields import unsupported
+from .fork_fields import refuse_fork_settings
 
 _MOST_ERRORS = 10
-# What forks add to BVLC's blocks, and our layers heed or have no need to.
-_FORK_FIELDS = frozenset(
-    {"engine", "ceil_mode", "hole", "hole_h", "hole_w", "scale_train", "sample_weights_test"}
-    | {"scale_bias", "scale_filler", "bias_filler", "class_weighting", "weight_by_label_freqs"}
-    | {"pre_fixed_normalizer"}
-)
 
 
 def load_graph(path: str | os.PathLike[str], state: State, inputs: Inputs | None) -> Graph:
@@ -59,14 +53,8 @@ def layer_class(node: model.Layer) -> type[Layer]:
         raise ProtolintError(
             f"{node.span.place}: {node.title} cannot be run: the runtime has no layer of that type"
         )
-    fields = node.message.descriptor.fields
-    for name in node.spec.blocks if node.bottoms else ():  # Data layers check their own.
-        if name in node.message and not fields[name].fork:
-            block = getattr(node.message, name)
-            for added in vars(block).keys() - _FORK_FIELDS:
-                field = block.descriptor.fields[added]
-                if field.fork and getattr(block, added) != field.default:
-                    raise unsupported(block, added, f"`{added}` in {node.title}")
+    if node.bottoms:  # Data layers check their own.
+        refuse_fork_settings(node, node.spec.blocks)
     return layer_classes()[node.spec.type]
 
 

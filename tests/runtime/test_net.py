@@ -335,3 +335,12 @@ def test_wrong_arguments_get_messages():
 def test_a_solver_given_for_a_net_is_named():
     with pytest.raises(ProtolintError, match="is a solver, but a net is needed"):
         open_net('net: "net.prototxt" base_lr: 0.1')
+
+
+def test_a_field_from_the_users_own_schema_is_refused(tmp_path):
+    (tmp_path / "my.proto").write_text("message PoolingParameter { optional uint32 warp = 99; }")
+    (tmp_path / "protolint.toml").write_text('proto = "my.proto"')
+    pooling = 'type: "Pooling" bottom: "data" top: "out" pooling_param { kernel_size: 2 warp: 3 }'
+    (tmp_path / "net.prototxt").write_text(f'{INPUT}layer {{ name: "it" {pooling} }}')
+    with pytest.raises(ProtolintError, match="`warp` in Pooling layer `it` belongs to a fork"):
+        caffe.Net(tmp_path / "net.prototxt")
