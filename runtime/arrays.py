@@ -18,7 +18,7 @@ Shape = tuple[int, ...]
 
 _LINE = 64  # Bytes in a cache line, to which every block is aligned.
 _SMALL = 1 << 15  # Below this many bytes malloc is quicker, and it keeps its pages.
-_SLAB = 1 << 28  # Address space only: a page costs memory once it is written.
+_SLAB = 1 << 26  # Address space only: a page costs memory once it is written.
 
 
 class Layout(Enum):
@@ -32,6 +32,16 @@ def oriented(array: Array, layout: Layout) -> Array:
     return array.transpose(2, 3, 0, 1) if layout is Layout.SPATIAL and array.ndim == 4 else array
 
 
+def address(array: Array) -> int:
+    start: int = array.__array_interface__["data"][0]
+    return start
+
+
+def owner(array: Array) -> Array:
+    """The array of which this one is a view."""
+    return array.base if isinstance(array.base, np.ndarray) else array
+
+
 class Arena:
     """One thread's memory. A block is free again as soon as the last view of it dies.
 
@@ -39,8 +49,10 @@ class Arena:
     anew. First fit keeps reusing the lowest addresses, which are also the ones in the cache.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, smallest: int = _SMALL) -> None:
+        self.smallest = smallest  # `empty` leaves fewer bytes than this to malloc.
         self._slabs: list[memoryview] = []
+        self._addresses: list[int] = []
         self._holes: list[tuple[int, int, int]] = []  # Slab, start and end, in order.
         self._leases: dict[int, tuple[object, int, int, int]] = {}
         self._expired: deque[object] = deque()  # Any thread may append, at any moment.
@@ -57,13 +69,22 @@ class Arena:
         self._leases[id(lease)] = lease, slab, start, start + padded
         return block
 
+    def alias(self, array: Array) -> Array | None:
+        """If the array lies in this arena, a view of it that does not keep its block taken."""
+        start = address(array)
+        for slab, first in zip(self._slabs, self._addresses, strict=False):
+            if 0 <= start - first < len(slab):
+                return np.ndarray(array.shape, array.dtype, slab, start - first, array.strides)
+        return None
+
     def _claim(self, size: int) -> tuple[int, int]:
         for index, (slab, start, end) in enumerate(self._holes):
             if end - start >= size:
                 self._holes[index : index + 1] = [(slab, start + size, end)] * (end - start > size)
                 return slab, start
-        memory = np.empty(max(size, _SLAB) + _LINE, np.uint8)
-        self._holes.append((len(self._slabs), -memory.ctypes.data % _LINE, len(memory)))
+        memory = np.empty(max(size, _SLAB << min(len(self._slabs), 2)) + _LINE, np.uint8)
+        self._holes.append((len(self._slabs), -address(memory) % _LINE, len(memory)))
+        self._addresses.append(address(memory))
         self._slabs.append(memory.data)
         return self._claim(size)
 
@@ -100,15 +121,9 @@ def empty(shape: Sequence[int], dtype: DTypeLike = np.float32) -> Array:
     """Like `np.empty`, from the running net's memory."""
     size = prod(shape) * (4 if dtype is np.float32 else np.dtype(dtype).itemsize)
     arena = _current.arena
-    if size < _SMALL or arena is None:
+    if arena is None or size < arena.smallest:
         return np.empty(shape, dtype)
     return arena.take(size, dtype).reshape(shape)
-
-
-def zeros(shape: Sequence[int]) -> Array:
-    array = empty(shape)
-    array.fill(0)
-    return array
 
 
 def reuse(array: Array) -> Array:
@@ -118,6 +133,15 @@ def reuse(array: Array) -> Array:
 
 def frozen(array: Array) -> Array:
     """A read-only view, which `reuse` leaves alone."""
+    if not array.flags.writeable:
+        return array
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+def constant_array(values: Array, dtype: DTypeLike = np.float32) -> Array:
+    """A copy that nothing can change, so that a tape may use it."""
+    array = np.array(values, dtype, order="C")
+    array.setflags(write=False)
+    return array

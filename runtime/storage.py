@@ -118,6 +118,7 @@ class Param(Dimensions):
         self.learns = lr_mult != 0  # Whether its gradient is wanted.
         self._weights = _Weights(fill or (lambda: np.zeros(shape, np.float32)))
         self._gradient = _Gradient(np.zeros(shape, np.float32))
+        self.binding = object()  # Replaced whenever other arrays take the place of these.
 
     @property
     def data(self) -> Array:
@@ -129,7 +130,7 @@ class Param(Dimensions):
 
     @property
     def diff(self) -> Array:
-        self._settle()
+        self.settle_gradient()
         return self._shaped(self._gradient.lend())
 
     @diff.setter
@@ -143,7 +144,7 @@ class Param(Dimensions):
 
     @property
     def gradient(self) -> Array:
-        self._settle()
+        self.settle_gradient()
         return self._shaped(self._gradient.array)
 
     def version(self) -> tuple[object, int]:
@@ -163,15 +164,29 @@ class Param(Dimensions):
             Param.__init__(self, shape, None, self.lr_mult, self.decay_mult)
         self.shape = shape
 
+    def arrays(self) -> list[Array]:
+        """The memory of the values and the gradient."""
+        return [self._weights.storage.array, self._gradient.array]
+
+    @property
+    def is_cleared(self) -> bool:
+        return self._gradient.cleared
+
     def clear_gradient(self) -> None:
         self._gradient.cleared = True
         if self._gradient.held:
-            self._settle()
+            self.settle_gradient()
 
     def open_gradient(self) -> tuple[Array, bool]:
         """The gradient's array, and whether the caller must overwrite it rather than add to it."""
         cleared, self._gradient.cleared = self._gradient.cleared, False
         return self._shaped(self._gradient.array), cleared
+
+    def settle_gradient(self) -> None:
+        """Write out the zeros of a cleared gradient."""
+        array, cleared = self.open_gradient()
+        if cleared:
+            array.fill(0)
 
     def add_gradient(self, addend: Array) -> None:
         if self.learns:
@@ -179,14 +194,11 @@ class Param(Dimensions):
             gradient += addend.reshape(self.shape)
 
     def share(self, owner: "Param", *, gradient: bool) -> None:
+        if gradient or self._weights is not owner._weights:
+            self.binding = object()
         self._weights = owner._weights
         if gradient:
             self._gradient = owner._gradient
-
-    def _settle(self) -> None:
-        array, cleared = self.open_gradient()
-        if cleared:
-            array.fill(0)
 
     def _shaped(self, array: Array) -> Array:
         """Sharers may see one array in different shapes."""

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from itertools import pairwise
+from itertools import count, pairwise
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from .arrays import Arena, drawing_on
+from .tape import Phase, Tape, current_lane
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -57,6 +58,11 @@ class _Member:
         self.tasks: SimpleQueue[Callable[[], BaseException | None] | None] = SimpleQueue()
         self.outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
         self.mail: list[SimpleQueue[Any]] = [SimpleQueue() for _ in range(size)]  # By sender.
+        self.gate: SimpleQueue[object] = SimpleQueue()  # Opens each phase of a tape.
+
+    def wait(self) -> None:
+        if self.gate.get() is _Abandoned:
+            raise _Abandoned
 
     @contextmanager
     def equipped(self) -> Iterator[None]:
@@ -100,7 +106,41 @@ class Team:
 
     def run(self, task: Callable[[int], None]) -> None:
         """Call `task(rank)` on every thread at once. Call it inside `working`."""
+        if lane := current_lane():
+            lane.tape.meet()
+            self._run(partial(_on_tape, lane.tape, task))
+            lane.tape.meet()
+        else:
+            self._run(task)
+
+    def repeat(self, phases: Sequence[Phase]) -> None:
+        """Make the calls of a finished tape."""
+        arrivals = count(1)
+
+        def work(rank: int) -> None:
+            for index, (serial, lanes) in enumerate(phases[:-1]):
+                # The last thread to arrive is awake, so it takes the serial calls.
+                if index and next(arrivals) % self.size:
+                    self._members[rank].wait()
+                elif index:
+                    _call_all(serial)
+                    for member in self._members:
+                        if member.rank != rank:
+                            member.gate.put(None)
+                _call_all(lanes[rank])
+
+        previous, _current.team = _current.team, None
+        try:
+            _call_all(phases[0].serial)
+            if len(phases) > 1:
+                self._run(work)
+                _call_all(phases[-1].serial)
+        finally:
+            _current.team = previous
+
+    def _run(self, task: Callable[[int], None]) -> None:
         leader, *helpers = self._members
+        previous = _current.team
         _current.team = None
         try:
             for helper in helpers:
@@ -114,7 +154,7 @@ class Team:
             self._recruit()
             raise
         finally:
-            _current.team = self
+            _current.team = previous
 
     def exchange(self, rank: int, item: T) -> list[T]:
         """Every thread's item, in order of rank. All threads of a `run` must call it."""
@@ -123,6 +163,8 @@ class Team:
         items = [mailbox.get() for mailbox in self._members[rank].mail]
         if any(other is _Abandoned for other in items):
             raise _Abandoned
+        if lane := current_lane():
+            lane.meet()
         return items
 
     def _recruit(self) -> None:
@@ -150,20 +192,31 @@ class Team:
     def _abandon(self, rank: int) -> None:
         for member in self._members:
             member.mail[rank].put(_Abandoned)
+            member.gate.put(_Abandoned)
+
+
+def _on_tape(tape: Tape, task: Callable[[int], None], rank: int) -> None:
+    with tape.lanes[rank].noting():
+        task(rank)
+
+
+def _call_all(calls: Sequence[Callable[[], object]]) -> None:
+    for call in calls:
+        call()
 
 
 @contextmanager
 def _single_threaded_blas() -> Iterator[None]:
     """`ThreadpoolController.limit` does the same, and costs as much as a small net's whole pass."""
     libraries = blas_libraries().lib_controllers
-    counts = [library.num_threads for library in libraries]
+    before = [library.num_threads for library in libraries]
     for library in libraries:
         library.set_num_threads(1)
     try:
         yield
     finally:
-        for library, count in zip(libraries, counts, strict=True):
-            library.set_num_threads(count)
+        for library, threads in zip(libraries, before, strict=True):
+            library.set_num_threads(threads)
 
 
 def free_threads() -> int:
@@ -180,19 +233,32 @@ def parallel(function: Callable[[T], R], jobs: Sequence[T]) -> list[R]:
     waiting = iter(range(len(jobs)))
 
     def work(rank: int) -> None:
-        for index in waiting:
+        # A tape must not depend on how fast each thread happened to be while it was made.
+        own = range(len(jobs))[spans(len(jobs), team.size)[rank]]
+        for index in own if current_lane() else waiting:
             results[index] = function(jobs[index])
 
     team.run(work)
     return results
 
 
-def spans(length: int, count: int) -> list[slice]:
-    """Cut a range into `count` nearly equal pieces."""
-    return [slice(*ends) for ends in pairwise(length * i // count for i in range(count + 1))]
+def spans(length: int, pieces: int) -> list[slice]:
+    """Cut a range into nearly equal pieces."""
+    return [slice(*ends) for ends in pairwise(length * i // pieces for i in range(pieces + 1))]
 
 
 def shares(length: int, elements: int) -> list[slice]:
     """Cut a range into a piece for each free thread, if a job of so many elements is worth it."""
-    count = min(free_threads(), length, elements // _WORTH_A_THREAD)
-    return spans(length, count) if count > 1 else [slice(0, length)]
+    pieces = min(free_threads(), length, elements // _WORTH_A_THREAD)
+    return spans(length, pieces) if pieces > 1 else [slice(0, length)]
+
+
+def balanced(jobs: Sequence[T], costs: Sequence[float]) -> list[list[T]]:
+    """Deal jobs out to the free threads, the dearest first."""
+    hands: list[list[T]] = [[] for _ in range(min(free_threads(), len(jobs)))]
+    totals = [0.0] * len(hands)
+    for index in sorted(range(len(jobs)), key=lambda index: -costs[index]):
+        lightest = totals.index(min(totals))
+        hands[lightest].append(jobs[index])
+        totals[lightest] += costs[index]
+    return hands

@@ -21,11 +21,13 @@ class Mirror:
         self._storage: Storage | None = None
         self._version = 0
         self._stale = False
+        self.was_lent = False
 
     def lend(self, shape: Shape) -> Array:
         if self._storage is None or self._stale or self._storage.array.shape != shape:
             self._refresh(shape)
         assert self._storage is not None
+        self.was_lent = True
         return self._storage.lend()
 
     def pull(self, shape: Shape) -> None:
@@ -96,6 +98,11 @@ class Blob(Dimensions):
     @diff.setter
     def diff(self, values: ArrayLike) -> None:
         self.diff[...] = values
+
+    def pull(self) -> None:
+        if self.data_mirror.was_lent or self.diff_mirror.was_lent:
+            self.data_mirror.pull(self.shape)
+            self.diff_mirror.pull(self.shape)
 
     def reshape(self, *sizes: int) -> None:
         """The layers that follow adapt at the next pass, or at `Net.reshape`."""

@@ -1,17 +1,21 @@
 """Runs planned steps. The threads meet only where a step needs the whole batch."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from functools import partial
 from time import perf_counter
 
 import numpy as np
 
-from ..arrays import Array, Shape, frozen, oriented, zeros
+from ..arrays import Array, Shape, frozen, oriented
+from ..gradients import Ledger
+from ..kernels.copying import contiguous
 from ..layers.base import Context, Layer
-from ..threads import Team, parallel
+from ..tape import do, zeros
+from ..threads import Team, balanced, parallel
 from .plan import Step
-from .values import Tensor
+from .recordings import Recordings
+from .schedule import Schedule, Stretch, read_backward
 
 
 @dataclass
@@ -26,17 +30,71 @@ class Executor:
     def __init__(self, team: Team) -> None:
         self.team = team
         self.timings: Timings | None = None
+        self._clock = 0.0
         # By layer index: the step in which it last ran forward, and what each thread kept of that.
         self.last_steps: dict[int, Step] = {}
         self._contexts: dict[int, list[Context]] = {}
+        self.forward_tapes = Recordings(team)
+        self.backward_tapes = Recordings(team, self.forward_tapes)
+        self._prepared: dict[Layer, object] = {}  # What each layer was last prepared from.
+        self._preparation_tape: set[Step] = set()  # The steps that the first tape prepares.
 
-    def forget(self, step: Step) -> None:
-        self.last_steps.pop(step.first, None)
-        self._contexts.pop(step.first, None)
-
-    def forward(self, steps: Iterable[Step]) -> Step | None:
+    def forward(self, schedule: Schedule) -> Step | None:
         """Stops after a step whose tops did not have the planned shapes, and returns it."""
-        for segment in _segments(steps):
+        if self.forward_tapes.follow(schedule):
+            self._release(schedule.stretches)
+        self._prepare(schedule)
+        for position, stretch in enumerate(schedule.stretches, 1):
+            if not stretch.footprint:
+                if surprise := self._run_forward(stretch):
+                    return surprise
+            elif not self.forward_tapes.repeat(position, stretch.footprint):
+                self._release(schedule.stretches[position - 1 :])
+                run = partial(self._run_forward, stretch)
+                self.forward_tapes.record(position, stretch.footprint, run)
+        return None
+
+    def backward(self, schedule: Schedule) -> None:
+        self.backward_tapes.follow(schedule)
+        self._clock = perf_counter()
+        for position, stretch in enumerate(schedule.stretches):
+            if not stretch.footprint:
+                self._run_backward(stretch)
+            elif not self.backward_tapes.repeat(position, stretch.footprint):
+                run = partial(self._run_backward, stretch)
+                self.backward_tapes.record(position, stretch.footprint, run)
+
+    def _release(self, stretches: Sequence[Stretch]) -> None:
+        """Free what the stretches are about to replace."""
+        self.backward_tapes.drop()
+        for step in (step for x in stretches for segment in x.segments for step in segment):
+            self.last_steps.pop(step.first, None)
+            self._contexts.pop(step.first, None)
+            for position, value in enumerate(step.tops):
+                if position not in step.layer.user_tops:
+                    value.data.parts = [None]
+
+    def _prepare(self, schedule: Schedule) -> None:
+        began = perf_counter()
+        sources = {step: step.layer.sources() for step in schedule.preparing}
+        stale = [step for step, now in sources.items() if now != self._prepared.get(step.layer)]
+        weights = [step.members[0].params[0].count for step in stale]
+        if stale and not (
+            self._preparation_tape.issuperset(stale)
+            and self.forward_tapes.repeat(0, schedule.preparation)
+        ):
+            self._release(schedule.stretches)
+            self._preparation_tape = set(stale)
+            jobs = balanced([step.layer.prepare for step in stale], weights)
+            run = partial(parallel, lambda calls: [call() for call in calls], jobs)
+            self.forward_tapes.record(0, schedule.preparation, run)
+        self._prepared.update((step.layer, sources[step]) for step in stale)
+        self._clock = perf_counter()
+        for step, count in zip(stale, weights, strict=True) if self.timings else ():
+            self._charge(False, step.first, (self._clock - began) * count / (sum(weights) or 1))
+
+    def _run_forward(self, stretch: Stretch) -> Step | None:
+        for segment in stretch.segments:
             for step in segment:
                 layer, team = step.layer, self.team if step.parts > 1 else None
                 self.last_steps[step.first] = step
@@ -48,48 +106,51 @@ class Executor:
                 for position, value in enumerate(step.tops):
                     if position not in layer.user_tops:
                         value.data.parts = [None] * step.parts
-            self._prepare(segment)
-            self._run(segment, self._forward, self.timings.forward if self.timings else None)
+            self._run(segment, self._forward_part)
             step = segment[-1]
             if step.layer.dynamic and [top.shape for top in step.tops] != step.layer.top_shapes:
                 return step
         return None
 
-    def backward(self, steps: Iterable[Step]) -> None:
-        for segment in _segments(steps):
+    def _run_backward(self, stretch: Stretch) -> None:
+        for segment in stretch.segments:
             for step in segment:
-                for tensor in _backward_tensors(step):
-                    tensor.regroup(step.parts, step.layout)
-            self._run(segment, self._backward, self.timings.backward if self.timings else None)
+                for value in (*step.tops, *(value for _, value in step.receivers)):
+                    value.diff.regroup(step.parts, step.layout)
+                for value in read_backward(step):
+                    value.data.regroup(step.parts, step.layout)
+            self._run(segment, self._backward_part)
 
-    def _prepare(self, segment: list[Step]) -> None:
-        jobs = [(step, job) for step in segment if (job := step.layer.preparation())]
-        if not jobs:
-            return
-
-        def prepare(job: tuple[Step, Callable[[], None]]) -> None:
-            began = perf_counter()
-            job[1]()
-            if self.timings:
-                sharers = min(len(jobs), self.team.size)
-                self.timings.forward[job[0].first] += (perf_counter() - began) / sharers
-
-        parallel(prepare, jobs[::-1])  # The last layers tend to be the largest.
-
-    def _run(
-        self, segment: list[Step], call: Callable[[Step, int], None], seconds: list[float] | None
-    ) -> None:
-        def work(part: int) -> None:
-            for step in segment:
-                began = perf_counter()
-                call(step, part)
-                if seconds and part == 0:
-                    seconds[step.first] += perf_counter() - began
-
+    def _run(self, segment: list[Step], work: Callable[[list[Step], int], None]) -> None:
         if segment[0].parts == 1:
-            work(0)
+            work(segment, 0)
         else:
-            self.team.run(work)
+            self.team.run(partial(work, segment))
+
+    def _forward_part(self, segment: list[Step], part: int) -> None:
+        for step in segment:
+            self._forward(step, part)
+            if part == 0:
+                do(self._lap, False, step.first)
+
+    def _backward_part(self, segment: list[Step], part: int) -> None:
+        ledger = Ledger(self.team if segment[0].parts > 1 else None, part)
+        for step in segment:
+            self._contexts[step.first][part].ledger = ledger
+            self._backward(step, part)
+            if step is segment[-1]:
+                ledger.settle()
+            if part == 0:
+                do(self._lap, True, step.first)
+
+    def _lap(self, backward: bool, index: int) -> None:
+        if self.timings:
+            began, self._clock = self._clock, perf_counter()
+            self._charge(backward, index, self._clock - began)
+
+    def _charge(self, backward: bool, index: int, seconds: float) -> None:
+        assert self.timings
+        (self.timings.backward if backward else self.timings.forward)[index] += seconds
 
     def _forward(self, step: Step, part: int) -> None:
         layer, layout = step.layer, step.layout
@@ -136,26 +197,8 @@ class Executor:
                 value.diff.add(part, _result(layer, gradient, shape), layout)
 
 
-def _segments(steps: Iterable[Step]) -> Iterator[list[Step]]:
-    """Runs of steps that each thread takes alone, and single steps on the whole batch."""
-    for split, run in groupby(steps, lambda step: step.parts > 1):
-        if split:
-            yield list(run)
-        else:
-            yield from ([step] for step in run)
-
-
-def _backward_tensors(step: Step) -> Iterator[Tensor]:
-    yield from (value.diff for value in step.tops)
-    yield from (value.diff for _, value in step.receivers)
-    if step.layer.reads_bottoms:
-        yield from (value.data for value in step.bottoms)
-    if step.layer.reads_tops:
-        yield from (value.data for value in step.tops)
-
-
 def _result(layer: Layer, array: Array, shape: Shape) -> Array:
     array = np.asarray(array, np.float32)
     if array.shape != shape:
-        array = array.reshape(shape)
+        array = contiguous(array).reshape(shape)
     return array if layer.recycles else frozen(array)

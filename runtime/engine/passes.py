@@ -1,6 +1,6 @@
 """Forward and backward passes over a range of layers, in step with the arrays that users hold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,10 +10,46 @@ from protolint.errors import ProtolintError
 from ..arrays import Shape
 from ..layers.base import Layer
 from ..threads import Team
+from .blobs import Blob
 from .executor import Executor
 from .plan import Planner, Step
-from .values import Value
+from .schedule import Schedule
+from .values import Tensor, Value
 from .wiring import Wiring
+
+
+class _Forward(Schedule):
+    """With what a pass over these steps loads and leaves."""
+
+    def __init__(self, steps: list[Step], wiring: Wiring) -> None:
+        super().__init__(steps)
+        self.layers = [layer for step in steps for layer in step.members]
+        computed: set[Value] = set()
+        self.given: dict[Value, None] = {}
+        for step in steps:
+            self.given |= {value: None for value in step.bottoms if value not in computed}
+            self.given |= {step.tops[position]: None for position in step.layer.user_tops}
+            computed.update(step.tops)
+        written = [top for layer in self.layers for top in wiring.tops[layer.index]]
+        self.named = _by_name(written, wiring)
+        self.losses = [top for top in written if top.node.loss_weight]
+
+
+class _Backward(Schedule):
+    def __init__(self, steps: list[Step], wiring: Wiring) -> None:
+        super().__init__(steps, backward=True)
+        self.seeded: list[Value] = []  # The tops whose gradients come from outside the steps.
+        self.written: dict[Value, None] = {}
+        for step in steps:
+            self.seeded += [top for top in step.tops if top not in self.written]
+            self.written |= {value: None for _, value in step.receivers[::-1]}
+        self.named = _by_name(self.written, wiring)
+
+
+def _by_name(values: Iterable[Value], wiring: Wiring) -> list[tuple[Blob, Value]]:
+    """The last value of each name."""
+    last = {value.node.name: value for value in values if value.node.name}
+    return [(wiring.blobs[name], value) for name, value in last.items()]
 
 
 class Passes:
@@ -25,43 +61,41 @@ class Passes:
         self.executor = Executor(team)
         self._planner = Planner(wiring, team.size)
         self._cuts: set[int] = set()  # Where passes have started or ended: no fusing across these.
-        self._steps = self._planner.plan(self._cuts)
+        self._plan()
         self._planned_shapes: list[Shape] | None = wiring.shapes()
         self._backward_reached: int | None = None
         with team.working():
-            self.executor.forward(step for step in self._steps if step.layer.user_tops)
+            self.executor.forward(Schedule([step for step in self._steps if step.layer.user_tops]))
 
     def reshape(self, start: int = 0) -> None:
         self._planned_shapes = None
         self.wiring.follow_shapes(start)
         if start == 0:
             self._planned_shapes = self.wiring.shapes()
-        self._steps = self._planner.plan(self._cuts)
+        if self.wiring.layer_shapes() != self._layer_shapes:
+            self._plan()
 
     def forward(self, start: int, end: int) -> float:
         """Returns the weighted sum of the losses in the range."""
-        wiring = self.wiring
-        if wiring.shapes() != self._planned_shapes:
+        if self.wiring.shapes() != self._planned_shapes:
             self.reshape(start)
         self._cut(start, end + 1)
         self._backward_reached = None
-        written = [top for tops in wiring.tops[start : end + 1] for top in tops]
+        whole = schedule = self._forward_schedule(start, end)
         with self._working():
-            self._gather_inputs(start, end)
-            position = start
-            while surprise := self.executor.forward(self._range(position, end)):
-                position = surprise.last + 1
+            for value in whole.given:
+                self._load(value)
+            while surprise := self.executor.forward(schedule):
                 surprise.layer.top_shapes = [top.shape for top in surprise.tops]
-                self.reshape(position)
-            for layer in wiring.layers[start : end + 1]:
+                self.reshape(surprise.last + 1)
+                schedule = self._forward_schedule(surprise.last + 1, end)
+            for layer in whole.layers:
                 layer.passes += 1
-            for name, value in {top.node.name: top for top in written}.items():
-                if name:
-                    wiring.blobs[name].data_mirror.push(value.data, value.shape)
+            for blob, value in whole.named:
+                blob.data_mirror.push(value.data, value.shape)
             return sum(
                 top.node.loss_weight * float(part.sum())
-                for top in written
-                if top.node.loss_weight
+                for top in whole.losses
                 for part in top.data.arrays()
             )
 
@@ -72,19 +106,17 @@ class Passes:
         if wiring.shapes() != self._planned_shapes:
             self.reshape(end)
         self._cut(end, start + 1)
-        steps = [step for step in self._range(end, start) if step.layer.differentiated]
+        schedule = self._backward_schedule(start, end)
         with self._working():
             for blob in wiring.blobs.values():
-                blob.data_mirror.pull(blob.shape)
-                blob.diff_mirror.pull(blob.shape)
-            for step in steps:
+                blob.pull()
+            for step in reversed(schedule.steps):
                 if not self._is_ready(step):
-                    self._replay(step)
-            steps.reverse()
-            written = self._seed_gradients(steps, start)
-            self.executor.backward(steps)
-            for name, value in {value.node.name: value for value in written}.items():
-                wiring.blobs[name].diff_mirror.push(value.diff, value.shape)
+                    self._rerun(step)
+            self._seed_gradients(schedule, start)
+            self.executor.backward(schedule)
+            for blob, value in schedule.named:
+                blob.diff_mirror.push(value.diff, value.shape)
         self._backward_reached = end
 
     def first_non_finite(self) -> Layer | None:
@@ -92,7 +124,7 @@ class Passes:
         with self._working():
             for step in self._planner.plan(range(len(self.wiring.layers))):
                 if step.bottoms:
-                    self._replay(step)
+                    self._rerun(step)
                 if not all(np.isfinite(a).all() for top in step.tops for a in top.data.arrays()):
                     return step.layer
         return None
@@ -105,37 +137,38 @@ class Passes:
         except MemoryError as error:
             raise ProtolintError(f"the net ran out of memory: {error}") from None
 
+    def _plan(self) -> None:
+        self._steps = self._planner.plan(self._cuts)
+        self._layer_shapes = self.wiring.layer_shapes()
+        self._forward: dict[tuple[int, int], _Forward] = {}  # Each holds the last range only.
+        self._backward: dict[tuple[int, int], _Backward] = {}
+
     def _range(self, first: int, last: int) -> list[Step]:
-        if first == 0 and last == len(self.wiring.layers) - 1:
-            return self._steps
         return [step for step in self._steps if first <= step.first <= last]
+
+    def _forward_schedule(self, start: int, end: int) -> _Forward:
+        if (start, end) not in self._forward:
+            self._forward = {(start, end): _Forward(self._range(start, end), self.wiring)}
+        return self._forward[start, end]
+
+    def _backward_schedule(self, start: int, end: int) -> _Backward:
+        if (start, end) not in self._backward:
+            steps = [step for step in self._range(end, start) if step.layer.differentiated]
+            self._backward = {(start, end): _Backward(steps[::-1], self.wiring)}
+        return self._backward[start, end]
 
     def _cut(self, *boundaries: int) -> None:
         inside = {b for b in boundaries if 0 < b < len(self.wiring.layers)} - self._cuts
         if inside:
             self._cuts |= inside
-            self._steps = self._planner.plan(self._cuts)
-
-    def _gather_inputs(self, start: int, end: int) -> None:
-        """Free what the pass will replace, and load what it reads but does not compute."""
-        computed: set[Value] = set()
-        given: list[Value] = []
-        for step in self._range(start, end):
-            given += [value for value in step.bottoms if value not in computed]
-            given += [step.tops[position] for position in step.layer.user_tops]
-            computed.update(step.tops)
-            self.executor.forget(step)
-        for value in dict.fromkeys(given):
-            self._load(value)
-        for value in computed.difference(given):
-            value.data.parts = [None]
+            self._plan()
 
     def _load(self, value: Value) -> None:
         """Give a value what its name holds now, as Caffe's one array for the name would."""
         blob = self.wiring.blobs[value.node.name]
         blob.data_mirror.pull(value.shape)
         if blob.data_mirror.tensor.holds(value.shape):
-            value.data.share(blob.data_mirror.tensor)
+            self._take(value.data, blob.data_mirror.tensor, value.shape)
         elif blob.kept:
             value.data.fill(value.shape, 0)
         else:
@@ -144,9 +177,11 @@ class Passes:
     def _is_ready(self, step: Step) -> bool:
         """Whether the last forward pass ran this very step, with these shapes."""
         ran = self.executor.last_steps.get(step.first)
-        return bool(ran and ran.layer is step.layer and ran.bottom_shapes == step.bottom_shapes)
+        return ran is step or bool(
+            ran and ran.layer is step.layer and ran.bottom_shapes == step.bottom_shapes
+        )
 
-    def _replay(self, step: Step) -> None:
+    def _rerun(self, step: Step) -> None:
         """Run a step forward with the random draws of its last pass, and leave no trace."""
         for value in step.bottoms:
             if not value.data.holds(value.shape):
@@ -160,35 +195,32 @@ class Passes:
         passes = step.layer.passes
         step.layer.passes = max(0, passes - 1)
         try:
-            self.executor.forward([step])
+            self.executor.forward(Schedule([step]))
         finally:
             step.layer.passes = passes
             for param, values in statistics:
                 param.assign(values)
 
-    def _seed_gradients(self, steps: list[Step], start: int) -> list[Value]:
-        """Set each gradient to what it is before the steps add to it. Returns those they add to."""
+    def _seed_gradients(self, schedule: _Backward, start: int) -> None:
+        """Set each gradient to what it is before the steps add to it."""
         resumed = self._backward_reached == start + 1
-        written: dict[Value, None] = {}
-        for step in steps:
-            for top in step.tops:
-                if top not in written:
-                    self._seed_from_name(top)
-            for _, value in step.receivers[::-1]:
-                if value in written:
-                    continue
-                written[value] = None
-                if resumed and self._has_gradient_after(value, start):
-                    continue
+        for top in schedule.seeded:
+            self._seed_from_name(top)
+        for value in schedule.written:
+            if not (resumed and self._has_gradient_after(value, start)):
                 value.diff.parts = [None]
                 if value.node.loss_weight:
                     value.diff.fill(value.shape, value.node.loss_weight)
-        return list(written)
+
+    def _take(self, tensor: Tensor, source: Tensor, shape: Shape) -> None:
+        tensor.share(source)
+        if source is not tensor:  # It may be a result of the pass that is about to be repeated.
+            self.executor.backward_tapes.detach(tensor, shape)
 
     def _seed_from_name(self, value: Value) -> None:
         blob = self.wiring.blobs.get(value.node.name)
         if blob and blob.diff_mirror.tensor.holds(value.shape):
-            value.diff.share(blob.diff_mirror.tensor)
+            self._take(value.diff, blob.diff_mirror.tensor, value.shape)
         else:
             value.diff.fill(value.shape, value.node.loss_weight)
 

@@ -43,6 +43,8 @@ class Step:
                 for values in (self.bottoms, self.tops)
             )
         )
+        # Whether a later pass may repeat its calls of NumPy without asking it.
+        self.repeats = not self.is_idle and all(member.repeats for member in self.members)
         # The values that get a gradient, by their place in the result of `backward`.
         wanted = [*self.layer.node.propagate_down, *[True] * len(self.shown)]
         values = enumerate(self.bottoms + self.shown)

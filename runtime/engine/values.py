@@ -6,6 +6,7 @@ from protolint.graph import model
 
 from ..arrays import Array, Layout, Shape, empty, frozen, oriented
 from ..kernels.copying import contiguous, copy_into
+from ..tape import do
 from ..threads import spans
 
 
@@ -83,7 +84,7 @@ class Tensor:
         if held is not None:
             held = oriented(held, layout)
             spare = [a for a in (held, addend) if a.flags.writeable and a.flags.c_contiguous]
-            addend = np.add(held, addend, out=spare[0] if spare else empty(addend.shape))
+            addend = do(np.add, held, addend, out=spare[0] if spare else empty(addend.shape))
         self.parts[part] = oriented(addend, layout)
 
 

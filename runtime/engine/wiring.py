@@ -55,6 +55,9 @@ class Wiring:
     def shapes(self) -> list[Shape]:
         return [blob.shape for blob in self.blobs.values()]
 
+    def layer_shapes(self) -> list[list[Shape]]:
+        return [self.shapes(), *(layer.bottom_shapes + layer.top_shapes for layer in self.layers)]
+
     def follow_shapes(self, start: int) -> None:
         """Bring the layers from `start` on in line with the shapes of their bottoms."""
         for layer in self.layers[start:]:

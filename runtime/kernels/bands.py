@@ -5,7 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..arrays import Array, empty
+from ..arrays import Array, constant_array, empty
+from ..tape import do
 from ..threads import parallel, shares
 
 _RUN = 1 << 15  # Columns in one product: BLAS is quickest on small ones.
@@ -23,7 +24,7 @@ class Band:
 
         def dense(rows: slice, span: slice) -> Array:
             inside = (starts[rows, None] <= columns[span]) & (columns[span] < stops[rows, None])
-            return (inside * gains[rows, None]).astype(np.float32)
+            return constant_array(inside * gains[rows, None])
 
         for first in range(0, len(starts), block):
             rows = slice(first, first + block)
@@ -42,7 +43,7 @@ class Band:
             for start in range(share.start, share.stop, _RUN):
                 run = slice(start, min(start + _RUN, share.stop))
                 for rows, span, matrix in self._transposed_blocks if transposed else self._blocks:
-                    np.matmul(matrix, array[:, span, run], out=out[:, rows, run])
+                    do(np.matmul, matrix, array[:, span, run], out=out[:, rows, run])
 
         parallel(multiply, shares(array.shape[2], array.size))
         return out
@@ -51,7 +52,7 @@ class Band:
         """Each row times the matrix."""
         out = empty((len(rows), self.shape[1]))
         for span, inputs, matrix in self._transposed_blocks:
-            np.matmul(rows[:, inputs], matrix.T, out=out[:, span])
+            do(np.matmul, rows[:, inputs], matrix.T, out=out[:, span])
         return out
 
 

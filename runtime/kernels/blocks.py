@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..arrays import Array
+from ..tape import do
 from .channels import constant, in_blocks
 
 T = TypeVar("T")
@@ -13,7 +14,7 @@ T = TypeVar("T")
 
 def blockwise(function: Callable[..., T], *arrays: Array) -> list[T]:
     """Call `function` on matching runs of the arrays' rows, so that its temporaries stay cached."""
-    return in_blocks(lambda rows: function(*(array[rows] for array in arrays)), arrays[0])
+    return in_blocks(lambda rows: do(function, *(array[rows] for array in arrays)), arrays[0])
 
 
 def row_sums(matrix: Array) -> Array:

@@ -9,7 +9,10 @@ from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from ..arrays import Array, Shape
+from ..tape import do
 from ..threads import free_threads, parallel, spans
 from .gemm import Panels
 from .windows import Box, Window, boxes
@@ -132,5 +135,5 @@ def each_chunk(function: Callable[[Box], object], work: Sequence[Sequence[Box]])
 def added(total: Array | None, addend: Array | None) -> Array | None:
     if total is None:
         return addend
-    total += addend
+    do(np.add, total, addend, out=total)
     return total

@@ -1,6 +1,7 @@
 """Copies between arrays whose axes lie in different orders."""
 
 from ..arrays import Array, empty
+from ..tape import put
 from ..threads import parallel, shares
 
 _BLOCK = 1 << 16  # Elements that stay in the cache while they are read across their grain.
@@ -10,7 +11,7 @@ _SHORT = 10
 def copy_into(target: Array, source: Array) -> None:
     """`target[...] = source`, on the free threads and in blocks if it is a transposition."""
     if target.size <= _BLOCK:
-        target[...] = source
+        put(target, source)
         return
     axes = [axis for axis, size in enumerate(target.shape) if size > 1]
     written, read = (min(axes, key=lambda axis: abs(a.strides[axis])) for a in (target, source))
@@ -29,7 +30,7 @@ def copy_into(target: Array, source: Array) -> None:
         for start in range(rows.start, rows.stop, step):
             block = slice(start, min(start + step, rows.stop))
             for lane in lanes:
-                target[block, *lane] = source[block, *lane]
+                put(target[block, *lane], source[block, *lane])
 
     parallel(copy, shares(len(target), target.size))
 

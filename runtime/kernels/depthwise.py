@@ -8,9 +8,12 @@ from math import inf, prod
 import numpy as np
 
 from ..arrays import Array, empty
+from ..tape import do, put
 from ..threads import BLOCK, parallel
+from .channels import repeated
 from .convolution import MOVE, Finish, Kernel, added, each_chunk
 from .copying import contiguous
+from .gemm import summed
 from .windows import Box, Window, padded
 
 
@@ -28,7 +31,7 @@ class Depthwise(Kernel):
 
     def pack(self, weights: Array) -> Array:
         """(kernel height, kernel width, C)"""
-        return np.ascontiguousarray(weights[:, 0].transpose(1, 2, 0))
+        return contiguous(weights[:, 0].transpose(1, 2, 0))
 
     def forward(self, x: Array, packed: Array, finish: Finish) -> Array:
         y = empty((*self.window.out, *x.shape[2:]))
@@ -50,7 +53,7 @@ class Depthwise(Kernel):
             target = dx[row::down, column::across]
             taps = weights[(row + top) % down :: down, (column + left) % across :: across]
             if not taps.size or not target.size:
-                target[...] = 0
+                put(target, 0)
                 continue
             kernel = taps.shape[:2]
             pad = kernel[0] - 1 - (row + top) // down, kernel[1] - 1 - (column + left) // across
@@ -65,7 +68,13 @@ class Depthwise(Kernel):
             return reduce(
                 added,
                 (
-                    np.einsum("hwijc,hwc->ijc", _windows(self.window, x, box), _pixels(dy[box]))
+                    do(
+                        np.einsum,
+                        "hwijc,hwc->ijc",
+                        _windows(self.window, x, box),
+                        _pixels(dy[box]),
+                        out=empty((*self.window.kernel, dy[0, 0].size)),
+                    )
                     for box in share
                 ),
                 None,
@@ -73,15 +82,15 @@ class Depthwise(Kernel):
 
         sums = reduce(added, parallel(differentiate, self._chunks(dy)))
         assert sums is not None
-        return np.asarray(sums.reshape(self.window.taps, *dy.shape[2:]).sum(1).T)
+        return summed(sums.reshape(self.window.taps, dy.shape[2], 1, -1))[:, 0].T
 
     def _correlate(
         self, window: Window, x: Array, weights: Array, y: Array, finish: Finish | None
     ) -> None:
-        rows = np.tile(weights, x.shape[2])
+        rows = repeated(weights, x[0, 0].size)
 
         def convolve(box: Box) -> None:
-            np.einsum("hwijc,ijc->hwc", _windows(window, x, box), rows, out=_pixels(y[box]))
+            do(np.einsum, "hwijc,ijc->hwc", _windows(window, x, box), rows, out=_pixels(y[box]))
             if finish:
                 finish(y[box])
 

@@ -5,13 +5,15 @@ them into its own order. That is about 1.5 times as fast, so large products are 
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, empty
+from ..tape import do
 from ..threads import blas_libraries, parallel, shares, spans
+from .channels import constant
 from .copying import contiguous
 
 SMALL_PRODUCT = 10**6  # The most multiply-adds that OpenBLAS takes as small.
@@ -30,7 +32,8 @@ def gemm(left: Array, right: Array, out: Array | None = None) -> Array:
     """(..., M, K) times (..., K, N), on the free threads."""
     (rows, inner), columns = left.shape[-2:], right.shape[-1]
     result = empty((*left.shape[:-1], columns)) if out is None else out
-    multiply = np.multiply if inner == 1 else np.matmul  # matmul would not call BLAS for this.
+    # With an inner axis of 1, matmul would not call BLAS.
+    multiply = partial(do, np.multiply if inner == 1 else np.matmul)
     pieces = shares(max(rows, columns), result.size * inner // 12 + left.size + right.size)
     if len(pieces) == 1:
         multiply(left, right, out=result)
@@ -55,19 +58,26 @@ def summed_products(left: Array, right: Array) -> Array:
     step = inner // count
     lefts = left[..., : count * step].reshape(*left.shape[:-1], count, step).swapaxes(-2, -3)
     rights = right[..., : count * step, :].reshape(*right.shape[:-2], count, step, columns)
-    total: Array = np.add.reduce(gemm(lefts, rights), axis=-3)
+    terms = empty((*left.shape[:-2], count + (count * step < inner), rows, columns))
+    gemm(lefts, rights, terms[..., :count, :, :])
     if count * step < inner:
-        total += gemm(left[..., count * step :], right[..., count * step :, :])
-    return total
+        gemm(left[..., count * step :], right[..., count * step :, :], terms[..., count, :, :])
+    return summed(terms)
+
+
+def summed(terms: Array) -> Array:
+    """The sum of each stack of matrices."""
+    *leading, count, rows, columns = terms.shape
+    total = empty((*leading, rows * columns))
+    do(np.matmul, constant(1, count), terms.reshape(*leading, count, -1), out=total)
+    return total.reshape(*leading, rows, columns)
 
 
 def apply_small(matrix: Array, source: Array, out: Array) -> Array:
     """A matrix of a few rows and columns, times each of some very wide ones."""
     step = SMALL_PRODUCT // max(matrix.size, 32) // _PANEL * _PANEL or 1
-    if source.shape[-1] <= step:
-        return np.matmul(matrix, source, out=out)
     for start in range(0, source.shape[-1], step):
-        np.matmul(matrix, source[..., start : start + step], out=out[..., start : start + step])
+        do(np.matmul, matrix, source[..., start : start + step], out=out[..., start : start + step])
     return out
 
 
@@ -142,7 +152,8 @@ def _multiply(left: Array, groups: list[list[_Piece]], out: Array) -> None:
         target = out[..., first.columns]
         _multiply_piece(left[..., first.inner], first.panels, target)
         for piece in others:
-            target += _multiply_piece(left[..., piece.inner], piece.panels, empty(target.shape))
+            term = _multiply_piece(left[..., piece.inner], piece.panels, empty(target.shape))
+            do(np.add, target, term, out=target)
 
 
 def _multiply_piece(left: Array, panels: Array, out: Array) -> Array:
@@ -155,5 +166,5 @@ def _multiply_piece(left: Array, panels: Array, out: Array) -> Array:
         if size:
             blocks = left[..., span, :].reshape(*left.shape[:-2], -1, 1, size, inner)
             results = out[..., span, :].reshape(*out.shape[:-2], -1, size, count, width)
-            np.matmul(blocks, panels[..., None, :, :, :], out=results.swapaxes(-2, -3))
+            do(np.matmul, blocks, panels[..., None, :, :, :], out=results.swapaxes(-2, -3))
     return out

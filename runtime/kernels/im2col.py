@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, empty, zeros
+from ..arrays import Array, empty
+from ..tape import do, put, zeros
 from ..threads import parallel
 from .convolution import (
     MOVE,
@@ -112,7 +113,7 @@ class Im2col(_Unfolded):
         return Operands(forward, by_tap.transpose(2, 0, 1, 3), self.problem, self.problem.positions)
 
     def _in_weight_order(self, gradient: Array) -> Array:
-        by_tap = gradient.reshape(self.problem.outputs, -1, self.group_channels)
+        by_tap = contiguous(gradient).reshape(self.problem.outputs, -1, self.group_channels)
         return contiguous(by_tap.swapaxes(1, 2))
 
     def _source(self, x: Array) -> Array:
@@ -125,7 +126,7 @@ class Im2col(_Unfolded):
         taps = range(rank, 2 * rank)
         windows = windows.transpose(-2, *range(rank), -3, *taps, -1)
         columns = empty(windows.shape)
-        columns[...] = windows
+        put(columns, windows)
         return columns.reshape(self.groups, -1, self.window.taps * self.group_channels)
 
     def _multiply(self, columns: Array, packed: Operands, y: Array) -> None:
@@ -137,7 +138,7 @@ class Im2col(_Unfolded):
         packed.backward.times(dy, columns.reshape(taps, -1, *by_group).swapaxes(1, 2))
         for column, (outputs, inputs) in zip(columns, self.window.reaches(box), strict=True):
             target = dx[inputs]
-            np.add(target, column[outputs], out=target)
+            do(np.add, target, column[outputs], out=target)
 
 
 class Pointwise(Kernel):
@@ -175,7 +176,7 @@ class Pointwise(Kernel):
             packed.backward.times(rows, _by_group(sampled, self.groups))
             if self.window.size != self.window.out:
                 dx = zeros((*self.window.size, *sampled.shape[-2:]))
-                self._sampled(dx)[...] = sampled
+                put(self._sampled(dx), sampled)
         return dx, dw
 
     def _sampled(self, x: Array) -> Array:
@@ -246,7 +247,7 @@ class Planar(_Unfolded):
         for tap in range(min(stride, window.kernel[-1])):
             target = columns[(slice(None),) * (1 + rank) + (slice(tap, None, stride),)]
             offset = corner + tap * dilation % stride * phase + tap * dilation // stride * pixel
-            target[...] = strided(source, target.shape, strides, offset)
+            put(target, strided(source, target.shape, strides, offset))
         return columns.reshape(self.groups, self.group_channels * window.taps, -1).swapaxes(1, 2)
 
     def _blank_gradient(self, batch: int) -> Array:
@@ -259,7 +260,7 @@ class Planar(_Unfolded):
         columns = columns.transpose(*range(1, columns.ndim), 0)
         for column, (outputs, inputs) in zip(columns, self.window.reaches(box), strict=True):
             target = dx[inputs]
-            np.add(target, column[outputs], out=target)
+            do(np.add, target, column[outputs], out=target)
 
 
 def _chunks(kernel: Kernel, batch: int) -> Sequence[Sequence[Box]]:

@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from operator import setitem
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, empty
+from ..arrays import Array, constant_array, empty
+from ..tape import do, put
 from ..threads import BLOCK, parallel, shares, spans
 from .windows import Window
 
-LOWEST = np.finfo(np.float32).min  # The maximum of a window that lies outside the input.
+LOWEST = float(np.finfo(np.float32).min)  # The maximum of a window that lies outside the input.
 
 
 class _Axis:
@@ -22,41 +24,42 @@ class _Axis:
         ]
         self._stride = window.stride[axis]
         # The first `stride` taps all reach different inputs.
-        self._unreached = np.ones(window.size[axis], bool)
+        unreached = np.ones(window.size[axis], bool)
         for _, inputs in self.taps[: self._stride]:
-            self._unreached[inputs] = False
-        self._leaves_gaps = self._unreached.any()
+            unreached[inputs] = False
+        self._gaps = constant_array(np.flatnonzero(unreached), np.intp)
 
     def pool(self, x: Array, y: Array, won: Array | None) -> None:
         (covered, inputs), *others = self.taps
         best: Array | None = x[inputs]  # The maxima so far, until they are in `y`.
         if not others or others[0][0] != covered:
-            y[covered] = best
+            put(y[covered], x[inputs])
             best = None
-        if covered.start or covered.stop < len(y):
-            y[: covered.start] = y[covered.stop :] = LOWEST
+        put(y[: covered.start], LOWEST)
+        put(y[covered.stop :], LOWEST)
         for tap, (outputs, inputs) in enumerate(others, 1):
             values, target = x[inputs], y[outputs]
             best = target if best is None else best
             if won is not None:
-                if len(target) < len(y):
-                    won[tap, : outputs.start] = won[tap, outputs.stop :] = False
-                np.greater(values, best, out=won[tap, outputs])
-            np.maximum(best, values, out=target)
+                put(won[tap, : outputs.start], False)
+                put(won[tap, outputs.stop :], False)
+                do(np.greater, values, best, out=won[tap, outputs])
+            do(np.maximum, best, values, out=target)
             best = None
         if won is not None:
             _keep_last(won)
 
     def spread(self, dy: Array, dx: Array, won: Array) -> None:
-        if self._leaves_gaps:
-            dx[self._unreached] = 0
+        if len(self._gaps):
+            do(setitem, dx, self._gaps, 0)
         spare = _like(dy) if len(self.taps) > self._stride else dy
         for tap, (outputs, inputs) in enumerate(self.taps):
             target = dx[inputs]
             if tap < self._stride:
-                np.multiply(dy[outputs], won[tap, outputs], out=target)
+                do(np.multiply, dy[outputs], won[tap, outputs], out=target)
             else:
-                target += np.multiply(dy[outputs], won[tap, outputs], out=spare[outputs])
+                term = do(np.multiply, dy[outputs], won[tap, outputs], out=spare[outputs])
+                do(np.add, target, term, out=target)
 
 
 class _Band(NamedTuple):
@@ -124,7 +127,9 @@ def max_pool_gradient(window: Window, dy: Array, winners: list[Winners]) -> Arra
         return end, owed
 
     for start, owed in parallel(spread, range(len(winners))):
-        dx[start : start + len(owed)] += owed
+        if len(owed):
+            rows = dx[start : start + len(owed)]
+            do(np.add, rows, owed, out=rows)
     return dx
 
 
@@ -175,13 +180,13 @@ def _bands(window: Window, count: int) -> list[_Band]:
 def _keep_last(won: Array) -> None:
     """From the taps that beat all before them, to the one that nothing beat."""
     if len(won) == 1:
-        won[0] = True
+        put(won[0], True)
         return
     taken = won[-1]
     for tap in range(len(won) - 2, 0, -1):
-        np.greater(won[tap], taken, out=won[tap])
-        taken = np.logical_or(taken, won[tap], out=won[0])
-    np.logical_not(taken, out=won[0])
+        do(np.greater, won[tap], taken, out=won[tap])
+        taken = do(np.logical_or, taken, won[tap], out=won[0])
+    do(np.logical_not, taken, out=won[0])
 
 
 def _like(array: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Shape, empty
+from ..tape import put, zeros
 from ..threads import parallel, shares
 from .convolution import CALL, MOVE, RUN, Finish, Kernel, Problem
 from .copying import contiguous
@@ -54,10 +55,10 @@ class SpaceToDepth(_Rearranged):
 
     def pack(self, weights: Array) -> Any:
         (rows, columns), (down, across) = self._inner.window.kernel, self.window.stride
-        whole = np.zeros((*weights.shape[:2], rows * down, columns * across), np.float32)
-        whole[..., : weights.shape[2], : weights.shape[3]] = weights
+        whole = zeros((*weights.shape[:2], rows * down, columns * across))
+        put(whole[..., : weights.shape[2], : weights.shape[3]], weights)
         blocks = whole.reshape(*weights.shape[:2], rows, down, columns, across)
-        blocks = blocks.transpose(0, *self._order(1, 3, 5), 2, 4)
+        blocks = contiguous(blocks.transpose(0, *self._order(1, 3, 5), 2, 4))
         return self._inner.pack(blocks.reshape(len(weights), -1, rows, columns))
 
     def forward(self, x: Array, packed: Any, finish: Finish) -> Array:
@@ -79,9 +80,11 @@ class SpaceToDepth(_Rearranged):
             rows, columns = self._inner.window.kernel
             depth = self._order(self.group_channels, down, across)
             dw = np.moveaxis(
-                dw.reshape(-1, *depth, rows, columns), range(1, 4), self._order(1, 2, 3)
+                contiguous(dw).reshape(-1, *depth, rows, columns), range(1, 4), self._order(1, 2, 3)
             )
-            dw = dw.transpose(0, 1, 4, 2, 5, 3).reshape(len(dw), -1, rows * down, columns * across)
+            dw = contiguous(dw.transpose(0, 1, 4, 2, 5, 3)).reshape(
+                len(dw), -1, rows * down, columns * across
+            )
             dw = dw[..., : window.kernel[0], : window.kernel[1]]
         return dx, dw
 
@@ -168,5 +171,5 @@ def _framed(image: Array, corner: Shape, size: Shape) -> Array:
 
 
 def _assign(target: Array, source: Array) -> Array:
-    parallel(lambda rows: np.copyto(target[rows], source[rows]), shares(len(target), target.size))
+    parallel(lambda rows: put(target[rows], source[rows]), shares(len(target), target.size))
     return target

@@ -6,10 +6,11 @@ from math import inf
 import numpy as np
 
 from ..arrays import Array, empty
+from ..tape import put
 from ..threads import parallel, shares, spans
-from .convolution import MOVE, RUN, Finish, Operands, product_cost
+from .convolution import MOVE, RUN, Finish, Operands, added, product_cost
 from .copying import copy_into
-from .gemm import summed_products
+from .gemm import summed, summed_products
 from .im2col import Im2col
 from .windows import clear_outside, extents, overlap, strided
 
@@ -61,9 +62,10 @@ class Strips(Im2col):
             by_row = summed_products(
                 self._windows(images, span).swapaxes(1, 2), _by_row(dy[:, span])
             )
-            return np.asarray(by_row.sum(0))
+            return summed(by_row)
 
-        dw = reduce(np.add, parallel(differentiate, self._spans(x.shape[2])))
+        dw = reduce(added, parallel(differentiate, self._spans(x.shape[2])), None)
+        assert dw is not None
         return dx, self._in_weight_order(dw.T)
 
     def _rows(self, batch: int) -> int:
@@ -99,7 +101,7 @@ class Strips(Im2col):
         raw = np.dtype((np.void, run * number))
         step = across * pixel
         source = np.ndarray(shape, raw, images, span.start * step, (step, item, line))
-        strips.view(raw)[..., 0] = source
+        put(strips.view(raw)[..., 0], source)
         return strided(
             strips,
             (self.window.out[0], shape[0] * shape[1], height * run),

@@ -9,6 +9,7 @@ from math import prod
 import numpy as np
 
 from ..arrays import Array, Shape, empty
+from ..tape import put
 from ..threads import spans
 
 Box = tuple[slice, ...]  # A range on each spatial axis.
@@ -100,7 +101,7 @@ def padded(array: Array, box: Box) -> Array:
     if part.shape == shape and part.flags.c_contiguous:
         return part
     region = empty(shape)
-    region[inner] = part
+    put(region[inner], part)
     clear_outside(region, inner)
     return region
 
@@ -108,9 +109,9 @@ def padded(array: Array, box: Box) -> Array:
 def clear_outside(region: Array, inner: Box) -> None:
     for axis, span in enumerate(inner):
         if span.start:
-            region[(*inner[:axis], slice(span.start))] = 0
+            put(region[(*inner[:axis], slice(span.start))], 0)
         if span.stop < region.shape[axis]:
-            region[(*inner[:axis], slice(span.stop, None))] = 0
+            put(region[(*inner[:axis], slice(span.stop, None))], 0)
 
 
 def boxes(sizes: Shape, most: int) -> list[Box]:

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Shape, empty
+from ..arrays import Array, Shape, constant_array, empty
+from ..tape import do, put
 from ..threads import parallel, shares
 from .channels import in_blocks
 from .convolution import (
@@ -28,7 +29,7 @@ from .convolution import (
     product_cost,
 )
 from .copying import contiguous
-from .gemm import Panels, apply_small, summed_products
+from .gemm import Panels, apply_small, gemm, summed, summed_products
 from .windows import Box, Window, extents, overlap, strided
 
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # And infinity. More would cost too much precision.
@@ -54,7 +55,7 @@ def transform(m: int, kernel: int, mirrored: bool = False) -> Transform:
 
     order = slice(None, None, -1 if mirrored else 1)
     matrices = np.linalg.inv(evaluation(t)).T[:, order], evaluation(kernel), evaluation(m).T[order]
-    return Transform(*(np.array(matrix.round(12), np.float32, order="C") for matrix in matrices))
+    return Transform(*(constant_array(matrix.round(12)) for matrix in matrices))
 
 
 def tiles_for(window: Window) -> list[Shape]:
@@ -123,11 +124,10 @@ class Winograd(Kernel):
         return packed if isinstance(packed, Panels) else Panels(packed, self._transform_filters)
 
     def _transform_filters(self, filters: Array) -> Array:
-        copy = empty(filters.shape, filters.dtype)
-        copy[...] = filters
+        copy = put(empty(filters.shape, filters.dtype), filters)
         taps, mixer = copy.view(np.float32).reshape(filters.size, -1), self._weight_transform()
         result = empty((self.points, filters.size))
-        in_blocks(lambda s: np.matmul(mixer, taps[s].T, out=result[:, s]), result.T, arrays=2)
+        in_blocks(lambda s: do(np.matmul, mixer, taps[s].T, out=result[:, s]), result.T, arrays=2)
         return result.reshape(-1, *filters.shape)
 
     def forward(self, x: Array, packed: list[Any], finish: Finish) -> Array:
@@ -174,7 +174,9 @@ class Winograd(Kernel):
         """From the gradient of the transformed weights to that of the weights."""
         by_point, mixer = gradient.reshape(self.points, -1), self._weight_transform()
         result = empty((by_point.shape[1], self.window.taps))
-        in_blocks(lambda s: np.matmul(by_point.T[s], mixer, out=result[s]), by_point.T, arrays=5)
+        in_blocks(
+            lambda s: do(np.matmul, by_point.T[s], mixer, out=result[s]), by_point.T, arrays=5
+        )
         return result
 
     def _transforms(self, *, mirrored: bool) -> list[Transform]:
@@ -213,7 +215,8 @@ class Winograd(Kernel):
         def evaluate(share: slice) -> None:
             half = empty((len(down), share.stop - share.start, width * pixel))
             inside = half[..., inner.start * pixel : inner.stop * pixel]
-            half[..., : inner.start * pixel] = half[..., inner.stop * pixel :] = 0
+            put(half[..., : inner.start * pixel], 0)
+            put(half[..., inner.stop * pixel :], 0)
             top = (box[0].start + share.start) * m - pad[0]
             for run, used, first in _runs(top, half.shape[1], m, down.shape[1], len(image)):
                 shape = run.stop - run.start, used.stop - used.start, inside.shape[2]
@@ -307,7 +310,7 @@ class DepthwiseWinograd(Winograd):
 
     def pack(self, weights: Array) -> list[Any]:
         """(points, 1, C) for both passes."""
-        return [(self._weight_transform() @ weights.reshape(len(weights), -1).T)[:, None]] * 2
+        return [gemm(self._weight_transform(), weights.reshape(len(weights), -1).T)[:, None]] * 2
 
     def _product_cost(self, rows: int) -> float:
         return rows * (MOVE * self.groups + RUN)
@@ -317,13 +320,14 @@ class DepthwiseWinograd(Winograd):
 
     def _multiply(self, tiles: Array, weights: Any) -> Array:
         pixels = tiles.reshape(self.points, -1, self.groups)
-        np.multiply(pixels, weights, out=pixels)
+        do(np.multiply, pixels, weights, out=pixels)
         return tiles
 
     def _weight_gradient(self, diffs: Array, pixels: Array) -> Array:
         shape = self.points, -1, diffs.shape[-1]
-        sums = np.einsum("ptc,ptc->pc", diffs.reshape(shape), pixels.reshape(shape))
-        return np.asarray(sums.reshape(self.points, -1, self.groups).sum(1))
+        sums = empty((self.points, shape[2]))
+        do(np.einsum, "ptc,ptc->pc", diffs.reshape(shape), pixels.reshape(shape), out=sums)
+        return summed(sums.reshape(self.points, -1, 1, self.groups))
 
 
 @lru_cache(4096)
@@ -341,7 +345,9 @@ def _runs(top: int, rows: int, m: int, span: int, height: int) -> list[tuple[sli
 @cache
 def _weight_transform(tile: Shape, kernel: Shape) -> Array:
     """(points, taps)"""
-    return np.kron(transform(tile[0], kernel[0]).weights, transform(tile[1], kernel[1]).weights)
+    return constant_array(
+        np.kron(*(transform(*axis).weights for axis in zip(tile, kernel, strict=True)))
+    )
 
 
 @lru_cache(256)
@@ -352,4 +358,4 @@ def _overlap_sum(m: int, kernel: int, pad: int, size: int, tiles: int) -> Array:
     matrix = np.zeros((max(pad + size, tiles * m + t), t, tiles), np.float32)
     for tile in range(tiles):
         matrix[tile * m : tile * m + t, :, tile] = inputs.T
-    return matrix[pad : pad + size].reshape(size, -1)
+    return constant_array(matrix[pad : pad + size].reshape(size, -1))

@@ -45,7 +45,7 @@ class Activation(Layer):
     """A subclass gives the function and its slope, on flat blocks."""
 
     layout = Layout.ANY
-    per_sample = recycles = True
+    per_sample = recycles = repeats = True
     reads_tops = False
 
     def apply(self, x: Array, out: Array) -> None:

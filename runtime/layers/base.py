@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -13,12 +13,14 @@ from protolint.layers.base import ParamSlot
 
 from ..arrays import Array, Layout, Shape
 from ..fillers import fill
+from ..gradients import Ledger
 from ..storage import Param
-from ..threads import Team, parallel, shares, spans
+from ..threads import Team
 
 __all__ = ["LAYERS", "Array", "Context", "Diffs", "Layer", "Layout", "Param", "Settings", "Shape"]
 
 T = TypeVar("T")
+R = TypeVar("R")
 Diffs = Sequence[Array | None]
 
 
@@ -56,6 +58,11 @@ class Layer:
     recycles = False
     # It takes bottoms of any strides, and so saves a copy.
     strided = False
+    # It computes through `tape.do` alone, into arrays from `empty`, and never looks at a value.
+    # A later pass with the same shapes then repeats those calls, and does not call the layer.
+    repeats = False
+    # It derives something from its parameters: see `sources` and `prepare`.
+    prepares = False
     # The shapes of its tops depend on the data: they are those of the arrays that it returns.
     dynamic = False
     # The tops that belong to the user: what `forward` returns for them is only their first value.
@@ -96,9 +103,13 @@ class Layer:
     def arrange(self) -> None:
         """Called once `top_shapes` is set: the place to make the promises for these shapes."""
 
-    def preparation(self) -> Callable[[], None] | None:
-        """Work that must be done once before the threads call `forward`, if there is any."""
-        return None
+    def sources(self) -> object:
+        """If it `prepares`: what that depends on. Whenever this has changed, it prepares anew."""
+        raise NotImplementedError
+
+    def prepare(self) -> None:
+        """Work that must be done once before the threads call `forward`."""
+        raise NotImplementedError
 
     def forward(self, bottoms: list[Array], context: "Context") -> Sequence[Array]:
         raise NotImplementedError
@@ -135,13 +146,14 @@ class Layer:
 class Context:
     """One thread's call of a layer, from the forward pass to the backward pass."""
 
-    __slots__ = ("_layer", "_team", "differentiated", "part", "saved")
+    __slots__ = ("_layer", "_team", "differentiated", "ledger", "part", "saved")
 
     def __init__(self, layer: Layer, team: Team | None, part: int) -> None:
         self._layer = layer
         self._team = team  # None unless the batch is split.
         self.part = part
         self.differentiated = layer.differentiated
+        self.ledger: Ledger  # Set for each backward pass.
         self.saved: Any = None  # Whatever `forward` wants `backward` to have.
 
     def random(self) -> "np.random.Generator":
@@ -150,45 +162,24 @@ class Context:
         key = [settings.seed, layer.index, 1 + layer.passes, self.part, settings.rank]
         return np.random.default_rng(key)
 
-    def jointly(self, array: Array, function: Callable[[Array], T]) -> T:
-        """A function of an array's sum over all parts of the batch. Every part must call it.
+    def jointly(self, item: T, function: Callable[[list[T]], R]) -> R:
+        """A function of the items of all parts of the batch. Every part must call it.
 
         One thread calls the function, as threads that run many small steps only hinder each other.
         """
-        arrays = self._everyones(array)
-        result: T = self._everyones(function(reduce(np.add, arrays)) if self.part == 0 else None)[0]
+        items = self._everyones(item)
+        result: R = self._everyones(function(items) if self.part == 0 else None)[0]
         return result
 
     def accumulate(self, param: Param, gradient: Array) -> None:
-        """Add this part's gradient to a parameter's. Every part must call it, or none."""
-        self.accumulate_all([(param, gradient)])
+        """Add this part's gradient to a parameter's. Every part must call it, or none.
 
-    def accumulate_all(self, gradients: Sequence[tuple[Param, Array]]) -> None:
-        """The threads meet once. Each then adds up one run of the elements, in a fixed order."""
-        mine = [
-            (np.ravel(gradient), param.open_gradient() if self.part == 0 else None)
-            for param, gradient in gradients
-            if param.learns
-        ]
-        for parts in zip(*self._everyones(mine), strict=True) if mine else ():
-            target, cleared = parts[0][1]
-            span = spans(target.size, len(parts))[self.part]
-            addends = [flat[span] for flat, _ in parts]
-            _add_up(target.reshape(-1)[span], addends, overwrite=cleared)
+        It may be added later, so the array must be left as it is.
+        """
+        self.ledger.add(param, gradient)
 
     def _everyones(self, item: Any) -> list[Any]:
         return self._team.exchange(self.part, item) if self._team else [item]
-
-
-def _add_up(target: Array, addends: list[Array], *, overwrite: bool) -> None:
-    def add(share: slice) -> None:
-        total, *others = (array[share] for array in (addends if overwrite else (target, *addends)))
-        if not others:
-            target[share] = total
-        for addend in others:
-            total = np.add(total, addend, out=target[share])
-
-    parallel(add, shares(len(target), len(target)))
 
 
 LAYERS: dict[str, type[Layer]] = {}

@@ -1,7 +1,6 @@
 """Convolution, its transpose, and the unfolding behind both."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
@@ -9,12 +8,13 @@ import numpy as np
 
 from protolint.layers import convolution as specs
 
-from ..arrays import zeros
+from ..arrays import empty
 from ..kernels.channels import Epilogue, channel_sums
 from ..kernels.choice import choose_kernel
 from ..kernels.convolution import Problem
 from ..kernels.copying import contiguous
 from ..kernels.windows import Window
+from ..tape import do, zeros
 from .base import Array, Context, Diffs, Layer, Layout, Shape
 from .scale import ChannelAffine
 
@@ -55,38 +55,41 @@ class Filters:
         self._rectify = rectify
         self._convolution = convolution
         self._folded = folded
-        self._key: object = None
         self.packed: Any = None
         self.epilogue = Epilogue(None, rectify)
 
-    def preparation(self) -> Callable[[], None] | None:
-        params = [param for layer in (self._convolution, *self._folded) for param in layer.params]
-        key = self._convolution.kernel, [param.version() for param in params]
-        if key == self._key:
-            return None
-        self._key = self.packed = None
-        return partial(self._derive, key)
+    def sources(self) -> object:
+        layers = self._convolution, *self._folded
+        return self._convolution.kernel, [p.version() for layer in layers for p in layer.params]
 
-    def _derive(self, key: object) -> None:
+    def prepare(self) -> None:
+        self.packed = None
         weights, *biases = (param.value for param in self._convolution.params)
         bias = biases[0] if biases else None
         if self._folded:
-            gain = np.ones(len(weights), np.float32)
-            bias = np.zeros_like(gain) if bias is None else bias
-            for layer in self._folded:
-                scale, shift = layer.coefficients()
-                gain, bias = gain * scale, bias * scale + shift
-            weights = weights * gain.reshape(-1, *[1] * (weights.ndim - 1))
+            folded = empty(weights.shape), empty(weights.shape[:1])
+            do(self._fold, weights, bias, *folded)
+            weights, bias = folded
         self.packed = self._convolution.kernel.pack(weights)
         self.epilogue = Epilogue(bias, self._rectify)
-        self._key = key
+
+    def _fold(self, weights: Array, bias: Array | None, folded: Array, offset: Array) -> None:
+        gain = np.ones(len(weights), np.float32)
+        offset[...] = 0 if bias is None else bias
+        for layer in self._folded:
+            scale, shift = layer.coefficients()
+            gain *= scale
+            offset[...] = offset * scale + shift
+        np.multiply(
+            weights.reshape(len(gain), -1), gain[:, None], out=folded.reshape(len(gain), -1)
+        )
 
 
 class Convolution(_Windowed):
     type = "Convolution"
     spec: specs.Convolution
     reads_tops = False
-    recycles = True
+    recycles = repeats = prepares = True
 
     def setup(self) -> None:
         self._filters = Filters(self)
@@ -110,8 +113,11 @@ class Convolution(_Windowed):
         self.strided = problem.channels < 8  # Their kernels rearrange the input anyway.
         self.per_sample &= not self.kernel.is_weight_bound
 
-    def preparation(self) -> Callable[[], None] | None:
-        return self._filters.preparation()
+    def sources(self) -> object:
+        return self._filters.sources()
+
+    def prepare(self) -> None:
+        self._filters.prepare()
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         return [self.convolve(bottom, self._filters) for bottom in bottoms]
@@ -134,9 +140,11 @@ class Convolution(_Windowed):
         """Without `packed`, only the parameters' gradients are computed."""
         weights, *biases = self.params
         dy = contiguous(self._inward(diff))
-        gradients = [(bias, channel_sums(dy)) for bias in biases if bias.learns]
+        if biases and biases[0].learns:
+            context.accumulate(biases[0], channel_sums(dy))
         dx, dw = self._gradients(dy, self._inward(bottom) if weights.learns else None, packed)
-        context.accumulate_all(gradients if dw is None else [(weights, dw), *gradients])
+        if dw is not None:
+            context.accumulate(weights, dw)
         return None if dx is None else self._outward(dx)
 
     def _gradients(

@@ -1,6 +1,6 @@
 """Layers in a row that run as one, because nothing sees the values between them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ..arrays import frozen
 from .base import Array, Context, Diffs, Layer, Param
@@ -51,13 +51,18 @@ class _Fused(Layer):
 class _Convolution(_Fused):
     """A ReLU is applied chunk by chunk. For inference, other layers fold into the weights."""
 
+    prepares = True
+
     def __init__(self, head: Convolution, folded: Sequence[ChannelAffine], rectify: bool) -> None:
         super().__init__(head, rectify)
         self._head = head
         self._filters = Filters(head, folded, rectify)
 
-    def preparation(self) -> Callable[[], None] | None:
-        return self._filters.preparation()
+    def sources(self) -> object:
+        return self._filters.sources()
+
+    def prepare(self) -> None:
+        self._filters.prepare()
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         return [self._head.convolve(bottoms[0], self._filters)]

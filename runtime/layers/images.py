@@ -4,9 +4,10 @@ import numpy as np
 
 from protolint.layers import addons, segmentation
 
-from ..arrays import empty, oriented, zeros
+from ..arrays import empty, oriented
 from ..kernels.channels import affine, channel_sums
 from ..kernels.copying import contiguous
+from ..tape import zeros
 from .base import Array, Context, Diffs, Layer, Layout
 from .convolution import Convolution
 from .indices import checked_indices

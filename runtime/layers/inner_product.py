@@ -9,6 +9,7 @@ from protolint.layers import dense as specs
 from ..kernels.channels import column_sums
 from ..kernels.copying import contiguous
 from ..kernels.gemm import Panels, gemm
+from ..tape import do
 from ..threads import free_threads, parallel
 from .base import Array, Context, Diffs, Layer
 
@@ -21,7 +22,7 @@ class InnerProduct(Layer):
     type = "InnerProduct"
     spec: specs.InnerProduct
     reads_tops = False
-    recycles = True
+    recycles = repeats = True
 
     def arrange(self) -> None:
         bottom = self.bottom_shapes[0]
@@ -40,7 +41,7 @@ class InnerProduct(Layer):
         else:
             y = gemm(x, weights.T)
         if self.spec.bias_term:
-            y += self.params[1].value
+            do(np.add, y, self.params[1].value, out=y)
         return [y]
 
     def backward(
@@ -49,14 +50,14 @@ class InnerProduct(Layer):
         x, dy = bottoms[0].reshape(-1, self._inputs), diffs[0].reshape(-1, self.spec.num_output)
         weights, *biases = self.params
         left, right = (x.T, dy) if self.spec.transpose else (dy.T, x)
-        gradients = [(bias, column_sums(dy)) for bias in biases]
+        for bias in biases:
+            context.accumulate(bias, column_sums(dy))
         if weights.learns and self.per_sample:
-            gradients.append((weights, gemm(left, right)))
-        context.accumulate_all(gradients)
+            context.accumulate(weights, gemm(left, right))
 
         def learn() -> None:
             if weights.learns and not self.per_sample:
-                _add_product(left, right, *weights.open_gradient())
+                _add_product(left, right, *do(weights.open_gradient))
 
         def propagate() -> Array | None:
             return gemm(dy, self._matrix(weights.value)) if self.node.propagate_down[0] else None
@@ -82,4 +83,4 @@ def _add_product(left: Array, right: Array, target: Array, overwrite: bool) -> N
     step = max(64, (1 << 20) // target.shape[1])
     for start in range(0, len(target), step):
         rows = target[start : start + step]
-        np.add(rows, panels.times(left[start : start + step]), out=rows)
+        do(np.add, rows, panels.times(left[start : start + step]), out=rows)

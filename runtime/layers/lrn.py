@@ -7,6 +7,7 @@ from protolint.layers import normalization as specs
 from ..arrays import empty, reuse
 from ..kernels.bands import apply_spatially, window_means
 from ..kernels.channels import in_blocks
+from ..tape import do
 from .base import Array, Context, Diffs, Layer, Layout
 
 _CHANNEL_BLOCK = 32
@@ -18,7 +19,7 @@ class LRN(Layer):
     type = "LRN"
     spec: specs.LRN
     layout = Layout.SPATIAL
-    per_sample = recycles = True
+    per_sample = recycles = repeats = True
     reads_tops = False
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
@@ -28,17 +29,17 @@ class LRN(Layer):
         factors, ratios = context.saved = empty((2, *(x.shape if context.differentiated else [0])))
 
         def normalise(block: slice) -> None:
-            squares = np.square(x[block], out=empty(x[block].shape))
+            squares = do(np.square, x[block], out=empty(x[block].shape))
             base = self._means(squares)
-            base *= self.spec.alpha
-            base += self.spec.k
+            do(np.multiply, base, self.spec.alpha, out=base)
+            do(np.add, base, self.spec.k, out=base)
             power = self._power(base, out=squares)
             if not context.differentiated:
-                np.divide(x[block], power, out=y[block])
+                do(np.divide, x[block], power, out=y[block])
             else:
-                np.reciprocal(power, out=factors[block])
-                np.multiply(x[block], factors[block], out=y[block])
-                np.divide(y[block], base, out=ratios[block])
+                do(np.reciprocal, power, out=factors[block])
+                do(np.multiply, x[block], factors[block], out=y[block])
+                do(np.divide, y[block], base, out=ratios[block])
 
         in_blocks(normalise, x, arrays=6)
         return [y]
@@ -51,11 +52,13 @@ class LRN(Layer):
         dx = reuse(dy)
 
         def differentiate(block: slice) -> None:
-            shared = self._means(np.multiply(dy[block], ratios[block], out=empty(x[block].shape)))
-            shared *= x[block]
-            shared *= -2 * self.spec.alpha * self.spec.beta
-            np.multiply(dy[block], factors[block], out=dx[block])
-            dx[block] += shared
+            shared = self._means(
+                do(np.multiply, dy[block], ratios[block], out=empty(x[block].shape))
+            )
+            do(np.multiply, shared, x[block], out=shared)
+            do(np.multiply, shared, -2 * self.spec.alpha * self.spec.beta, out=shared)
+            do(np.multiply, dy[block], factors[block], out=dx[block])
+            do(np.add, dx[block], shared, out=dx[block])
 
         in_blocks(differentiate, x, arrays=6)
         return [dx]
@@ -74,8 +77,10 @@ class LRN(Layer):
         return apply_spatially(down, across, units[0])[None]
 
     def _power(self, base: Array, out: Array) -> Array:
-        if self.spec.beta != 0.75:
-            return np.power(base, self.spec.beta, out=out)
-        np.sqrt(base, out=out)  # Two roots take a quarter of the time of a power.
-        out *= base
-        return np.sqrt(out, out=out)
+        if self.spec.beta == 0.75:  # Two roots take a quarter of the time of a power.
+            do(np.sqrt, base, out=out)
+            do(np.multiply, out, base, out=out)
+            do(np.sqrt, out, out=out)
+        else:
+            do(np.power, base, self.spec.beta, out=out)
+        return out

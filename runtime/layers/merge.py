@@ -9,6 +9,7 @@ from protolint.layers import elementwise, joining
 from ..arrays import empty, frozen
 from ..kernels.channels import constant, in_blocks
 from ..kernels.copying import copy_into
+from ..tape import do
 from .base import Array, Context, Diffs, Layer, Layout
 
 _OPERATIONS = {"SUM": np.add, "PROD": np.multiply, "MAX": np.maximum}
@@ -18,7 +19,7 @@ class Eltwise(Layer):
     type = "Eltwise"
     spec: elementwise.Eltwise
     layout = Layout.ANY
-    per_sample = recycles = True
+    per_sample = recycles = repeats = True
     reads_tops = False
 
     def setup(self) -> None:
@@ -36,9 +37,9 @@ class Eltwise(Layer):
         def combine(block: slice) -> None:
             total, *others = self._weighted([array[block] for array in flat])
             for other in others:
-                total = operation(total, other, out=y[block])
+                total = do(operation, total, other, out=y[block])
             if rectify:
-                np.maximum(total, constant(0, len(total)), out=total)
+                do(np.maximum, total, constant(0, len(total)), out=total)
 
         in_blocks(combine, y)
         return y
@@ -50,12 +51,14 @@ class Eltwise(Layer):
         if self.spec.operation == "SUM":
             return self._weighted([dy] * len(self.bottom_shapes))
         if self.spec.operation == "MAX":
-            return [np.multiply(dy, won, out=empty(dy.shape)) for won in _winners(bottoms)]
+            shares = [empty(dy.shape) for _ in bottoms]
+            do(_give_to_winners, dy, bottoms, shares)
+            return shares
         gradients = []
         for index in range(len(bottoms)):
             gradient, out = dy, empty(dy.shape)
             for other in bottoms[:index] + bottoms[index + 1 :]:
-                gradient = np.multiply(gradient, other, out=out)
+                gradient = do(np.multiply, gradient, other, out=out)
             gradients.append(gradient)
         return gradients
 
@@ -63,12 +66,12 @@ class Eltwise(Layer):
         if self.spec.operation != "SUM":
             return arrays
         return [
-            array if coeff == 1 else np.multiply(array, coeff, out=empty(array.shape))
+            array if coeff == 1 else do(np.multiply, array, coeff, out=empty(array.shape))
             for array, coeff in zip(arrays, self.spec.coeffs, strict=True)
         ]
 
 
-def _winners(bottoms: list[Array]) -> list[Array]:
+def _give_to_winners(diff: Array, bottoms: list[Array], gradients: list[Array]) -> None:
     """As in Caffe, the second bottom wins a tie with the first, and later ones lose theirs."""
     best, masks = bottoms[0], [bottoms[0] > bottoms[1]]
     masks.append(~masks[0])
@@ -76,13 +79,14 @@ def _winners(bottoms: list[Array]) -> list[Array]:
         best = np.maximum(best, previous)
         won = bottom > best
         masks = [*(mask > won for mask in masks), won]
-    return masks
+    for mask, gradient in zip(masks, gradients, strict=True):
+        np.multiply(diff, mask, out=gradient)
 
 
 class Concat(Layer):
     type = "Concat"
     spec: joining.Concat
-    recycles = True
+    recycles = repeats = True
     reads_bottoms = reads_tops = False
 
     def arrange(self) -> None:

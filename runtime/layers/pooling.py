@@ -7,10 +7,10 @@ import numpy as np
 from protolint.layers import pooling as specs
 from protolint.layers.window import Geometry
 
-from ..arrays import zeros
 from ..kernels import pooling
 from ..kernels.bands import apply_spatially, window_means
 from ..kernels.windows import Window
+from ..tape import zeros
 from .base import Array, Context, Diffs, Layer, Layout, Shape
 
 
@@ -90,6 +90,7 @@ class Pooling(Layer):
     def arrange(self) -> None:
         bottom, top, spec = self.bottom_shapes[0], self.top_shapes[0], self.spec
         self._pooler = Pooler(spec.geometry(bottom), bottom[2:], top[2:], spec.method, spec.phase)
+        self.repeats = spec.method != "STOCHASTIC" and len(self.top_shapes) == 1
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         has_mask = len(self.top_shapes) > 1

@@ -8,13 +8,15 @@ import numpy as np
 
 from protolint.layers import joining as specs
 
-from ..arrays import empty, oriented, zeros
+from ..arrays import empty, oriented
 from ..kernels.blocks import add_rows
+from ..tape import do, put, zeros
 from .base import Array, Context, Diffs, Layer, Layout
 from .indices import checked_indices, take_rows
 
 
 class Rearrangement(Layer):
+    repeats = True
     reads_bottoms = reads_tops = False
 
     def keeps_batch(self) -> bool:
@@ -52,7 +54,7 @@ class Split(Rearrangement):
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
         total = empty(diffs[0].shape)
-        return [reduce(lambda so_far, diff: np.add(so_far, diff, out=total), diffs)]
+        return [reduce(lambda so_far, diff: do(np.add, so_far, diff, out=total), diffs)]
 
 
 class Silence(Rearrangement):
@@ -93,7 +95,7 @@ class Slice(Rearrangement):
     ) -> Diffs:
         axis, shape = self._stored_axis, list(diffs[0].shape)
         shape[axis] = sum(diff.shape[axis] for diff in diffs)
-        return [np.concatenate(diffs, axis, out=empty(shape))]
+        return [do(np.concatenate, diffs, axis, out=empty(shape))]
 
 
 class Crop(Rearrangement):
@@ -119,7 +121,7 @@ class Crop(Rearrangement):
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
         gradient = zeros(context.saved)
-        self._cut(gradient)[...] = diffs[0]
+        put(self._cut(gradient), diffs[0])
         return [gradient, None]
 
     def _cut(self, array: Array) -> Array:
@@ -135,20 +137,19 @@ class Tile(Rearrangement):
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         runs = bottoms[0].reshape(-1, 1, prod(bottoms[0].shape[self.spec.axis :]))
-        top = empty((len(runs), self.spec.tiles, runs.shape[2]))
-        top[...] = runs
-        return [top]
+        return [put(empty((len(runs), self.spec.tiles, runs.shape[2])), runs)]
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
         tiles = self.spec.tiles
         runs = diffs[0].reshape(-1, tiles, prod(diffs[0].shape[self.spec.axis :]) // tiles)
-        return [np.einsum("otr->or", runs, out=empty(runs[:, 0].shape))]
+        return [do(np.einsum, "otr->or", runs, out=empty(runs[:, 0].shape))]
 
 
 class BatchReindex(Rearrangement):
     type = "BatchReindex"
+    repeats = False
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         context.saved = checked_indices(self, bottoms[1], len(bottoms[0]), "index", "items")
@@ -166,6 +167,7 @@ class BatchReindex(Rearrangement):
 class Filter(Rearrangement):
     type = "Filter"
     dynamic = True
+    repeats = False
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         context.saved = np.flatnonzero(bottoms[-1])

@@ -6,6 +6,7 @@ from protolint.layers import activation as specs
 
 from ..arrays import empty, reuse
 from ..kernels.channels import constant, in_blocks, where_positive
+from ..tape import do
 from .base import Array, Context, Diffs, Layer, Layout
 
 
@@ -13,7 +14,7 @@ class ReLU(Layer):
     type = "ReLU"
     spec: specs.ReLU
     layout = Layout.ANY
-    per_sample = recycles = True
+    per_sample = recycles = repeats = True
 
     def setup(self) -> None:
         # The top has the bottom's signs, unless the slope is negative.
@@ -28,9 +29,9 @@ class ReLU(Layer):
         def rectify(block: slice) -> None:
             part = x[block]
             if slope:
-                choose(part, np.multiply(part, slope, out=empty(part.shape)), out=y[block])
+                do(choose, part, do(np.multiply, part, slope, out=empty(part.shape)), out=y[block])
             else:
-                np.maximum(part, constant(0, len(part)), out=y[block])
+                do(np.maximum, part, constant(0, len(part)), out=y[block])
 
         in_blocks(rectify, x)
         return [y]
@@ -50,9 +51,9 @@ def rectified_gradient(diff: Array, signs: Array, slope: float = 0) -> Array:
             where_positive(dy[block], signs[block], dx[block])
             return
         passed = where_positive(dy[block], signs[block], empty(dy[block].shape))
-        leaked = np.subtract(dy[block], passed, out=dx[block])
-        leaked *= slope
-        leaked += passed
+        leaked = do(np.subtract, dy[block], passed, out=dx[block])
+        do(np.multiply, leaked, slope, out=leaked)
+        do(np.add, leaked, passed, out=leaked)
 
     in_blocks(differentiate, dy)
     return dx.reshape(diff.shape)
@@ -62,7 +63,7 @@ class Dropout(Layer):
     type = "Dropout"
     spec: specs.Dropout
     layout = Layout.ANY
-    per_sample = recycles = True
+    per_sample = recycles = repeats = True
     reads_bottoms = reads_tops = False
 
     def setup(self) -> None:
@@ -78,9 +79,8 @@ class Dropout(Layer):
         x = bottoms[0]
         if not self._drops:
             return [self._masked(x, None)]
-        draws = context.random().bit_generator.random_raw(-(-x.size // 2)).view(np.uint32)
-        threshold = np.uint32(min(self.spec.ratio * 2**32, 2**32 - 1))
-        context.saved = np.greater(draws[: x.size], threshold, out=empty((x.size,), bool))
+        context.saved = empty((x.size,), bool)
+        do(self._draw, context, context.saved)
         return [self._masked(x, context.saved)]
 
     def backward(
@@ -88,7 +88,12 @@ class Dropout(Layer):
     ) -> Diffs:
         return [self._masked(diffs[0], context.saved)]
 
+    def _draw(self, context: Context, kept: Array) -> None:
+        draws = context.random().bit_generator.random_raw(-(-kept.size // 2)).view(np.uint32)
+        threshold = np.uint32(min(self.spec.ratio * 2**32, 2**32 - 1))
+        np.greater(draws[: kept.size], threshold, out=kept)
+
     def _masked(self, array: Array, kept: Array | None) -> Array:
         if kept is not None:
-            array = np.multiply(array, kept.reshape(array.shape), out=reuse(array))
-        return array if self._gain == 1 else np.multiply(array, self._gain, out=reuse(array))
+            array = do(np.multiply, array, kept.reshape(array.shape), out=reuse(array))
+        return array if self._gain == 1 else do(np.multiply, array, self._gain, out=reuse(array))

@@ -9,7 +9,7 @@ import numpy as np
 
 from protolint.layers import rcnn as specs
 
-from ..arrays import zeros
+from ..tape import zeros
 from .base import Array, Context, Diffs
 from .images import ImageLayer
 from .indices import checked_indices

@@ -6,8 +6,9 @@ import numpy as np
 
 from protolint.layers import elementwise as specs
 
-from ..arrays import reuse
+from ..arrays import empty, reuse
 from ..kernels.channels import affine, channel_sums
+from ..tape import do
 from .base import Array, Context, Diffs, Layer, Layout, Param
 
 
@@ -27,7 +28,7 @@ class _Broadcast(ChannelAffine):
 
     spec: specs.Broadcast
     reads_tops = False
-    recycles = True
+    recycles = repeats = True
 
     @property
     def scale(self) -> Param | None:
@@ -73,7 +74,7 @@ class _Broadcast(ChannelAffine):
         for operation, numbers in ((np.multiply, scale), (np.add, shift)):
             if numbers is not None:
                 shape = -1, numbers.size, self._inner
-                operation(array.reshape(shape), numbers.reshape(-1, 1), out=out.reshape(shape))
+                do(operation, array.reshape(shape), numbers.reshape(-1, 1), out=out.reshape(shape))
                 array = out
         return out
 
@@ -83,7 +84,8 @@ class _Broadcast(ChannelAffine):
         if self._inner == 1:
             return channel_sums(*(factor.reshape(-1, size) for factor in arrays))
         subscripts = ",".join(["ijk"] * len(arrays)) + "->j"
-        sums: Array = np.einsum(subscripts, *(a.reshape(-1, size, self._inner) for a in arrays))
+        sums = empty((size,))
+        do(np.einsum, subscripts, *(a.reshape(-1, size, self._inner) for a in arrays), out=sums)
         return sums
 
 

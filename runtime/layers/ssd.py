@@ -44,7 +44,7 @@ class NormalizeBBox(Normalize):
 class Permute(Layer):
     type = "Permute"
     spec: specs.Permute
-    strided = True
+    strided = repeats = True
     reads_bottoms = reads_tops = False
 
     def arrange(self) -> None:

@@ -1,15 +1,19 @@
 """The ways of running one case that must all give Caffe's results."""
 
 import random
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 from unittest import mock
 
+import numpy as np
+
 import protolint.runtime as caffe
-from protolint.runtime import threads
+from protolint.runtime import tape, threads
 from protolint.runtime.engine import plan
+from protolint.runtime.engine.recordings import Recordings
 from protolint.runtime.kernels import channels
 from protolint.runtime.layers import recurrent
-from tests.runtime.oracle.play import play
+from tests.runtime.oracle.play import Values, play
 
 
 def draw_variant(case, seed):
@@ -17,6 +21,7 @@ def draw_variant(case, seed):
     variant = {
         "threads": choices.randint(1, 3),
         "convolution": choices.choice(["auto", "auto", "im2col"]),
+        "rehearsed": seed % 2 == 1,
     }
     if choices.random() < 0.5:
         # Fewer kept blobs let layers fuse, and write over one another's results.
@@ -38,9 +43,52 @@ def everything_is_large():
         yield
 
 
+@contextmanager
+def strict_tapes():
+    """Every recording must be complete, and every repeat finds NaN in its scratch memory."""
+    finish, repeat = tape.Tape.finish, Recordings.repeat
+
+    def finish_complete(self):
+        assert self.is_complete
+        return finish(self)
+
+    def repeat_on_nan(self, *arguments):
+        for arena in self._arenas:
+            for slab, start, end in arena._holes:
+                np.asarray(arena._slabs[slab][start : min(end, start + 2**20)]).fill(255)
+        return repeat(self, *arguments)
+
+    with (
+        mock.patch.object(tape.Tape, "finish", finish_complete),
+        mock.patch.object(Recordings, "repeat", repeat_on_nan),
+    ):
+        yield
+
+
+def rehearsing(case):
+    """A `caffe` whose nets have run on other values, so that the case's first pass is a repeat."""
+
+    def make_net(*arguments, **options):
+        net, values = caffe.Net(*arguments, **options), Values(case["seed"] + 1)
+        values.set_weights(net, case)
+        values.set_inputs(net, case, case["passes"][0])
+        net.forward()
+        if case["backward"]:
+            for name in case["seeded"]:
+                net.blobs[name].diff[...] = 1
+            net.backward()
+            net.clear_param_diffs()
+        for layer in net.layers:
+            if isinstance(layer, recurrent.Recurrent):
+                layer.setup()  # Forgets the hidden state.
+        return net
+
+    return SimpleNamespace(Net=make_net, get_solver=caffe.get_solver)
+
+
 def play_variant(case, variant):
-    options = variant if case["solver"] else {**variant, "gradients": case["backward"]}
-    if variant["threads"] == 1 or case["name"].startswith("large"):
-        return play(caffe, case, watched=variant.get("keep"), **options)
-    with everything_is_large():
-        return play(caffe, case, watched=variant.get("keep"), **options)
+    options = dict(variant) if case["solver"] else {**variant, "gradients": case["backward"]}
+    module = rehearsing(case) if options.pop("rehearsed") else caffe
+    is_plain = variant["threads"] == 1 or case["name"].startswith("large")
+    with strict_tapes(), nullcontext() if is_plain else everything_is_large():
+        return play(module, case, watched=variant.get("keep"), **options)

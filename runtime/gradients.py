@@ -1,0 +1,62 @@
+"""Adding the threads' gradients of parameters to the parameters' own."""
+
+import numpy as np
+
+from .arrays import Array
+from .kernels.copying import contiguous
+from .storage import Param
+from .tape import do, put
+from .threads import Team, parallel, shares, spans
+
+_MOST_PENDING = 1 << 18  # Elements that may wait, so that the threads meet less often.
+_WORTH_CUTTING = 1 << 14
+
+
+class Ledger:
+    """One thread's gradients that are still to be added. Without a team, none has to wait."""
+
+    def __init__(self, team: Team | None = None, part: int = 0) -> None:
+        self._team = team
+        self._part = part
+        self._pending: list[tuple[Param, Array]] = []
+
+    def add(self, param: Param, gradient: Array) -> None:
+        if not param.learns:
+            return
+        flat = contiguous(gradient).reshape(-1)
+        if self._team is None:
+            _add_up(do(param.open_gradient), [flat], slice(None))
+            return
+        self._pending.append((param, flat))
+        if sum(len(flat) for _, flat in self._pending) > _MOST_PENDING:
+            self.settle()
+
+    def settle(self) -> None:
+        """The threads meet. Each then adds up one run of the elements, in a fixed order."""
+        if not (self._team and self._pending):
+            return
+        mine = [
+            (flat, do(param.open_gradient) if self._part == 0 else None)
+            for param, flat in self._pending
+        ]
+        self._pending = []
+        for parts in zip(*self._team.exchange(self._part, mine), strict=True):
+            flat, opened = parts[0]
+            runs = spans(len(flat), len(parts) if len(flat) >= _WORTH_CUTTING else 1)
+            if opened and self._part < len(runs):
+                _add_up(opened, [addend for addend, _ in parts], runs[self._part])
+
+
+def _add_up(opened: tuple[Array, bool], addends: list[Array], run: slice) -> None:
+    gradient, overwrite = opened
+    target = gradient.reshape(-1)[run]
+    terms = [*([] if overwrite else [target]), *(addend[run] for addend in addends)]
+
+    def add(share: slice) -> None:
+        total, *others = (term[share] for term in terms)
+        if not others:
+            put(target[share], total)
+        for addend in others:
+            total = do(np.add, total, addend, out=target[share])
+
+    parallel(add, shares(len(target), len(target)))
