@@ -126,6 +126,13 @@ def empty(shape: Sequence[int], dtype: DTypeLike = np.float32) -> Array:
     return arena.take(size, dtype).reshape(shape)
 
 
+def aligned_zeros(shape: Shape) -> Array:
+    """Memory of its own that starts on a cache line, so that no vector straddles two."""
+    memory = np.zeros(prod(shape) + _LINE // 4, np.float32)
+    start = -address(memory) % _LINE // 4
+    return memory[start : start + prod(shape)].reshape(shape)
+
+
 def reuse(array: Array) -> Array:
     """Where to write a result of this array's shape: over it, if nothing else needs it."""
     return array if array.flags.writeable else empty(array.shape)

@@ -7,14 +7,13 @@ import numpy as np
 
 from protolint.schema.message import Message
 
-from .arrays import Array, Shape
+from .arrays import Array
 
 Random = np.random.Generator
 
 
-def fill(filler: Message, shape: Shape, random: Random) -> Array:
-    """A new array, filled as a FillerParameter says. The layer's spec has checked that."""
-    out = np.empty(shape, np.float32)
+def fill(filler: Message, out: Array, random: Random) -> Array:
+    """Fill an array as a FillerParameter says. The layer's spec has checked that."""
     _FILLERS[filler.type](out, filler, random)
     return out
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, empty
 from .kernels.copying import contiguous
 from .storage import Param
 from .tape import do, put
@@ -18,17 +18,24 @@ class Ledger:
     def __init__(self, team: Team | None = None, part: int = 0) -> None:
         self._team = team
         self._part = part
-        self._pending: list[tuple[Param, Array]] = []
+        self._pending: list[tuple[Param, Array | None]] = []
+
+    def room(self, param: Param) -> Array:
+        """Where to compute a gradient before `add`: in place, if it is the first."""
+        if self._part == 0 and param.is_cleared:
+            return do(param.open_gradient)[0]
+        return empty(param.shape)
 
     def add(self, param: Param, gradient: Array) -> None:
         if not param.learns:
             return
-        flat = contiguous(gradient).reshape(-1)
+        is_added = np.may_share_memory(gradient, param.arrays()[1])
+        flat = None if is_added else contiguous(gradient).reshape(-1)
         if self._team is None:
             _add_up(do(param.open_gradient), [flat], slice(None))
             return
         self._pending.append((param, flat))
-        if sum(len(flat) for _, flat in self._pending) > _MOST_PENDING:
+        if sum(param.count for param, _ in self._pending) > _MOST_PENDING:
             self.settle()
 
     def settle(self) -> None:
@@ -41,19 +48,22 @@ class Ledger:
         ]
         self._pending = []
         for parts in zip(*self._team.exchange(self._part, mine), strict=True):
-            flat, opened = parts[0]
-            runs = spans(len(flat), len(parts) if len(flat) >= _WORTH_CUTTING else 1)
-            if opened and self._part < len(runs):
-                _add_up(opened, [addend for addend, _ in parts], runs[self._part])
+            opened = parts[0][1]
+            assert opened
+            runs = spans(opened[0].size, len(parts) if opened[0].size >= _WORTH_CUTTING else 1)
+            if self._part < len(runs):
+                _add_up(opened, [flat for flat, _ in parts], runs[self._part])
 
 
-def _add_up(opened: tuple[Array, bool], addends: list[Array], run: slice) -> None:
+def _add_up(opened: tuple[Array, bool], addends: list[Array | None], run: slice) -> None:
     gradient, overwrite = opened
     target = gradient.reshape(-1)[run]
-    terms = [*([] if overwrite else [target]), *(addend[run] for addend in addends)]
+    terms = [addend[run] for addend in addends if addend is not None]
+    if not terms:
+        return
 
     def add(share: slice) -> None:
-        total, *others = (term[share] for term in terms)
+        total, *others = (term[share] for term in (terms if overwrite else [target, *terms]))
         if not others:
             put(target[share], total)
         for addend in others:

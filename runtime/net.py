@@ -216,8 +216,8 @@ class Net:
         for index in range(len(self.learnable_params)) if indices is None else indices:
             param = self.learnable_params[index]
             weights, gradient = param.value.reshape(-1), param.gradient.reshape(-1)
-            for start in range(0, len(weights), BLOCK // 2):
-                span = slice(start, min(start + BLOCK // 2, len(weights)))
+            for start in range(0, len(weights), BLOCK // 4):
+                span = slice(start, min(start + BLOCK // 4, len(weights)))
                 block = index, span, weights[span], gradient[span]
                 if span.stop - start < BLOCK // 8:
                     jobs[0].append(block)

@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 
 from protolint.errors import ProtolintError
 
-from .arrays import Array, Shape
+from .arrays import Array, Shape, aligned_zeros
+
+Fill = Callable[[Array], None]
 
 
 class Storage:
@@ -80,22 +82,21 @@ class Dimensions:
 class _Weights:
     """The values behind a parameter, filled on first use: loading a file then costs no draws."""
 
-    def __init__(self, fill: Callable[[], Array]) -> None:
-        self.fill = fill
-        self._storage: Storage | None = None
+    def __init__(self, shape: Shape, fill: Fill | None) -> None:
+        self._storage = Storage(aligned_zeros(shape))
+        self._fill = fill
 
     @property
     def storage(self) -> Storage:
-        if self._storage is None:
-            self._storage = Storage(np.require(self.fill(), np.float32, ["C", "W"]))
+        if self._fill:
+            self._fill(self._storage.array)
+            self._fill = None
         return self._storage
 
     def assign(self, values: Array) -> None:
-        if self._storage is None:
-            self._storage = Storage(np.array(values, np.float32, order="C"))
-        else:
-            self._storage.array[...] = values.reshape(self._storage.array.shape)
-            self._storage.touch()
+        self._fill = None
+        self._storage.array[...] = values.reshape(self._storage.array.shape)
+        self._storage.touch()
 
 
 class _Gradient(Storage):
@@ -108,7 +109,7 @@ class Param(Dimensions):
     def __init__(
         self,
         shape: Shape,
-        fill: Callable[[], Array] | None = None,
+        fill: Fill | None = None,
         lr_mult: float = 1.0,
         decay_mult: float = 1.0,
     ) -> None:
@@ -116,8 +117,8 @@ class Param(Dimensions):
         self.lr_mult = lr_mult
         self.decay_mult = decay_mult
         self.learns = lr_mult != 0  # Whether its gradient is wanted.
-        self._weights = _Weights(fill or (lambda: np.zeros(shape, np.float32)))
-        self._gradient = _Gradient(np.zeros(shape, np.float32))
+        self._weights = _Weights(shape, fill)
+        self._gradient = _Gradient(aligned_zeros(shape))
         self.binding = object()  # Replaced whenever other arrays take the place of these.
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 from ..arrays import Array, constant_array, empty
 from ..tape import do
 from ..threads import parallel, shares
+from .gemm import in_row_blocks
 
 _RUN = 1 << 15  # Columns in one product: BLAS is quickest on small ones.
 
@@ -52,16 +53,18 @@ class Band:
         """Each row times the matrix."""
         out = empty((len(rows), self.shape[1]))
         for span, inputs, matrix in self._transposed_blocks:
-            do(np.matmul, rows[:, inputs], matrix.T, out=out[:, span])
+            in_row_blocks(rows[:, inputs], matrix.T, out[:, span], len(rows))
         return out
 
 
 @lru_cache(256)
-def window_means(size: int, out: int, kernel: int, stride: int, pad: int, block: int = 8) -> Band:
+def window_means(
+    size: int, out: int, kernel: int, stride: int, pad: int, block: int = 8, gain: float = 1
+) -> Band:
     """As in Caffe, the padding counts toward a window's size, and what lies past it does not."""
     starts = np.arange(out) * stride - pad
     stops = np.minimum(starts + kernel, size + pad)
-    gains = 1 / np.maximum(stops - starts, 1)
+    gains = gain / np.maximum(stops - starts, 1)
     return Band(starts.clip(0, size), stops.clip(0, size), gains, size, block)
 
 

@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, Shape
 from ..tape import do
 from ..threads import free_threads, parallel, spans
+from .channels import in_blocks
 from .gemm import Panels
 from .windows import Box, Window, boxes
 
@@ -29,6 +30,13 @@ _FEW_ROWS = (96, 384)  # With fixed weights, and with weights that learn.
 _WORTH_PANELS = 128  # Rows of a product that repay rearranging weights which change.
 
 Finish = Callable[[Array], object]  # Edits a box of the output while it is in the cache.
+
+
+class Learning(NamedTuple):
+    """Asks for the gradient of the weights."""
+
+    x: Array
+    dw: Array  # Where to write it: contiguous, and of the weights' shape.
 
 
 @dataclass(frozen=True)
@@ -57,10 +65,13 @@ class Problem:
 class Operands:
     """The weights as the right-hand sides of the two passes. Most nets need only the first."""
 
-    def __init__(self, forward: Array, backward: Array, problem: Problem, rows: int) -> None:
-        worthwhile = rows >= _WORTH_PANELS or not problem.trains
-        self.forward = Panels(forward, worthwhile=worthwhile)
-        self.backward = Panels(backward, worthwhile=worthwhile and problem.propagates)
+    def __init__(self, forward: Array, backward: Array, kernel: "Kernel") -> None:
+        problem = kernel.problem
+        worthwhile = problem.positions >= _WORTH_PANELS or not problem.trains
+        lazy = problem.trains and kernel.is_weight_bound
+        self.forward = Panels(forward, worthwhile=worthwhile, lazy=lazy)
+        lazy = lazy or not (problem.trains and problem.propagates)
+        self.backward = Panels(backward, worthwhile=worthwhile, lazy=lazy)
 
 
 class Kernel:
@@ -93,13 +104,8 @@ class Kernel:
         """`x` may have any strides."""
         raise NotImplementedError
 
-    def backward(
-        self, dy: Array, x: Array | None, packed: Any
-    ) -> tuple[Array | None, Array | None]:
-        """The gradient of the input unless `packed` is None, and of the weights unless `x` is.
-
-        The second has any shape, with its elements in the weights' order.
-        """
+    def backward(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:
+        """Returns the gradient of the input, unless `packed` is None."""
         raise NotImplementedError
 
     def chunks(self, sizes: Shape, batch: int, rows: int) -> list[list[Box]]:
@@ -133,7 +139,10 @@ def each_chunk(function: Callable[[Box], object], work: Sequence[Sequence[Box]])
 
 
 def added(total: Array | None, addend: Array | None) -> Array | None:
+    """Both are dense, with their axes in the same order."""
     if total is None:
         return addend
-    do(np.add, total, addend, out=total)
+    if addend is not None:
+        totals, addends = (array.ravel("K") for array in (total, addend))
+        in_blocks(lambda s: do(np.add, totals[s], addends[s], out=totals[s]), totals, arrays=0)
     return total

@@ -11,7 +11,7 @@ from ..arrays import Array, empty
 from ..tape import do, put
 from ..threads import BLOCK, parallel
 from .channels import repeated
-from .convolution import MOVE, Finish, Kernel, added, each_chunk
+from .convolution import MOVE, Finish, Kernel, Learning, added, each_chunk
 from .copying import contiguous
 from .gemm import summed
 from .windows import Box, Window, padded
@@ -38,11 +38,11 @@ class Depthwise(Kernel):
         self._correlate(self.window, contiguous(x), packed, y, finish)
         return y
 
-    def backward(
-        self, dy: Array, x: Array | None, packed: Array | None
-    ) -> tuple[Array | None, Array | None]:
-        dx = None if packed is None else self._input_gradient(dy, packed)
-        return dx, None if x is None else self._weight_gradient(dy, contiguous(x))
+    def backward(self, dy: Array, packed: Array | None, learning: Learning | None) -> Array | None:
+        if learning:
+            gradient = self._weight_gradient(dy, contiguous(learning.x))
+            put(learning.dw.reshape(gradient.shape), gradient)
+        return None if packed is None else self._input_gradient(dy, packed)
 
     def _input_gradient(self, dy: Array, weights: Array) -> Array:
         """The inputs at one offset from the stride's grid meet only every stride-th tap."""

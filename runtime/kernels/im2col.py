@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 from math import inf, prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from .convolution import (
     RUN,
     Finish,
     Kernel,
+    Learning,
     Operands,
     added,
     each_chunk,
@@ -46,12 +47,12 @@ class _Unfolded(Kernel):
         """Add the gradient that comes from one box, whose `dy` is (groups, R, K / groups)."""
         raise NotImplementedError
 
-    def _weight_gradient(self, dy: Array, columns: Array) -> Array:
-        """(groups, K / groups, weights of one output)"""
+    def _weight_gradient(self, dy: Array, columns: Array, dw: Array | None) -> Array:
+        """(groups, K / groups, weights of one output). It may be written to `dw`."""
         return summed_products(dy.swapaxes(1, 2), columns)
 
-    def _in_weight_order(self, gradient: Array) -> Array:
-        return gradient
+    def _store(self, gradient: Array, dw: Array) -> None:
+        copy_into(dw.reshape(gradient.shape), gradient)
 
     def _blank_gradient(self, batch: int) -> Array:
         return zeros((*self.window.size, batch, self.problem.channels))
@@ -67,25 +68,27 @@ class _Unfolded(Kernel):
         each_chunk(convolve, _chunks(self, x.shape[-2]))
         return y
 
-    def backward(
-        self, dy: Array, x: Array | None, packed: Any
-    ) -> tuple[Array | None, Array | None]:
-        source = None if x is None else self._source(x)
+    def backward(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:
+        source = learning and self._source(learning.x)
+        work = _chunks(self, dy.shape[-2])
 
         def differentiate(share: Sequence[Box]) -> tuple[Array | None, Array | None]:
             dx = None if packed is None else self._blank_gradient(dy.shape[-2])
             dw = None
             for box in share:
                 rows = _by_group(dy[box], self.groups)
-                if source is not None:
-                    dw = added(dw, self._weight_gradient(rows, self._columns(source, box)))
+                if learning and source is not None:
+                    out = learning.dw if box is work[0][0] else None
+                    dw = added(dw, self._weight_gradient(rows, self._columns(source, box), out))
                 if dx is not None and packed is not None:
                     self._fold(dx, rows, packed, box)
             return dx, dw
 
-        results = parallel(differentiate, _chunks(self, dy.shape[-2]))
+        results = parallel(differentiate, work)
         dx, dw = (reduce(added, addends) for addends in zip(*results, strict=True))
-        return dx, None if dw is None else self._in_weight_order(dw)
+        if learning and not np.may_share_memory(dw, learning.dw):
+            self._store(dw, learning.dw)
+        return cast(Array | None, dx)
 
     def _pass_cost(self, run: float) -> float:
         """Of a product, and of one pass over the columns in runs of this length."""
@@ -110,11 +113,11 @@ class Im2col(_Unfolded):
         shape = self.groups, self.group_outputs, self.group_channels, -1
         by_tap = contiguous(weights.reshape(shape).swapaxes(2, 3))  # (groups, K, taps, C)
         forward = by_tap.reshape(*shape[:2], -1).swapaxes(1, 2)
-        return Operands(forward, by_tap.transpose(2, 0, 1, 3), self.problem, self.problem.positions)
+        return Operands(forward, by_tap.transpose(2, 0, 1, 3), self)
 
-    def _in_weight_order(self, gradient: Array) -> Array:
-        by_tap = contiguous(gradient).reshape(self.problem.outputs, -1, self.group_channels)
-        return contiguous(by_tap.swapaxes(1, 2))
+    def _store(self, gradient: Array, dw: Array) -> None:
+        by_tap = gradient.reshape(len(dw), -1, self.group_channels)
+        copy_into(dw.reshape(*dw.shape[:2], -1), by_tap.swapaxes(1, 2))
 
     def _source(self, x: Array) -> Array:
         return contiguous(x)
@@ -150,7 +153,7 @@ class Pointwise(Kernel):
 
     def pack(self, weights: Array) -> Operands:
         matrices = weights.reshape(self.groups, self.group_outputs, -1)
-        return Operands(matrices.swapaxes(1, 2), matrices, self.problem, self.problem.positions)
+        return Operands(matrices.swapaxes(1, 2), matrices, self)
 
     def forward(self, x: Array, packed: Operands, finish: Finish) -> Array:
         x = contiguous(self._sampled(x))
@@ -164,20 +167,21 @@ class Pointwise(Kernel):
         return y
 
     def backward(
-        self, dy: Array, x: Array | None, packed: Operands | None
-    ) -> tuple[Array | None, Array | None]:
-        dx = dw = None
+        self, dy: Array, packed: Operands | None, learning: Learning | None
+    ) -> Array | None:
         rows = _by_group(dy, self.groups)
-        if x is not None:
-            columns = _by_group(contiguous(self._sampled(x)), self.groups)
-            dw = summed_products(rows.swapaxes(1, 2), columns)
-        if packed is not None:
-            dx = sampled = empty((*dy.shape[:-1], self.problem.channels))
-            packed.backward.times(rows, _by_group(sampled, self.groups))
-            if self.window.size != self.window.out:
-                dx = zeros((*self.window.size, *sampled.shape[-2:]))
-                put(self._sampled(dx), sampled)
-        return dx, dw
+        if learning:
+            columns = _by_group(contiguous(self._sampled(learning.x)), self.groups)
+            dw = learning.dw.reshape(self.groups, self.group_outputs, -1)
+            summed_products(rows.swapaxes(1, 2), columns, dw)
+        if packed is None:
+            return None
+        dx = sampled = empty((*dy.shape[:-1], self.problem.channels))
+        packed.backward.times(rows, _by_group(sampled, self.groups))
+        if self.window.size != self.window.out:
+            dx = zeros((*self.window.size, *sampled.shape[-2:]))
+            copy_into(self._sampled(dx), sampled)
+        return dx
 
     def _sampled(self, x: Array) -> Array:
         return x[tuple(slice(None, None, stride) for stride in self.window.stride)]
@@ -205,9 +209,11 @@ class Planar(_Unfolded):
     def _multiply(self, columns: Array, packed: Array, y: Array) -> None:
         gemm(columns, packed.swapaxes(1, 2), y)
 
-    def _weight_gradient(self, dy: Array, columns: Array) -> Array:
+    def _weight_gradient(self, dy: Array, columns: Array, dw: Array | None) -> Array:
         if self.problem.weights > _CHUNK:
-            return super()._weight_gradient(dy, columns)
+            return summed_products(
+                dy.swapaxes(1, 2), columns, None if dw is None else self.pack(dw)
+            )
         return summed_products(columns.swapaxes(1, 2), dy).swapaxes(1, 2)  # Both are row-major.
 
     def _source(self, x: Array) -> Array:

@@ -7,14 +7,15 @@ from functools import cache
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, constant_array, empty
+from ..tape import do
 
 
 @cache
-def _gate_rows(cells: int) -> tuple[Array, Array, Array]:
+def _gate_rows(cells: int) -> Array:
     """For each column, the half-range, middle and lower end of its sigmoid or tanh."""
-    half = np.repeat(np.array([0.5, 0.5, 0.5, 1], np.float32), cells)
-    return half, 1 - half, 1 - 2 * half
+    half = np.repeat([0.5, 0.5, 0.5, 1], cells)
+    return constant_array(np.array([half, 1 - half, 1 - 2 * half]))
 
 
 def _split(gates: Array) -> Array:
@@ -25,15 +26,15 @@ def step(gates: Array, cont: Array, before: Array, cell: Array, hidden: Array) -
     """Write `cell` and `hidden`, and turn the gates' inputs into their activations."""
     half, middle, _ = _gate_rows(cell.shape[1])
     # sigmoid(x) = tanh(x / 2) / 2 + 1 / 2, so one call serves all four gates.
-    gates *= half
-    np.tanh(gates, out=gates)
-    gates *= half
-    gates += middle
+    do(np.multiply, gates, half, out=gates)
+    do(np.tanh, gates, out=gates)
+    do(np.multiply, gates, half, out=gates)
+    do(np.add, gates, middle, out=gates)
     admit, keep, show, candidate = _split(gates)
-    keep *= cont
-    np.multiply(keep, before, out=cell)
-    cell += admit * candidate
-    np.multiply(show, np.tanh(cell), out=hidden)
+    do(np.multiply, keep, cont, out=keep)
+    do(np.multiply, keep, before, out=cell)
+    do(np.add, cell, do(np.multiply, admit, candidate, out=hidden), out=cell)
+    do(np.multiply, show, do(np.tanh, cell, out=hidden), out=hidden)
 
 
 def slopes(gates: Array, before: Array, cell: Array, out: Array, through: Array) -> None:
@@ -56,11 +57,10 @@ def step_back(
     gates: Array, out: Array, through: Array, hidden_diff: Array, cell_diff: Array
 ) -> Array:
     """Turn `slopes` into the gradient of the gates' inputs, and return that of the cell before."""
-    total = hidden_diff * through
-    total += cell_diff
+    total = empty(through.shape)
+    do(np.add, do(np.multiply, hidden_diff, through, out=total), cell_diff, out=total)
     slope = _split(out)
-    slope[:2] *= total
-    slope[2] *= hidden_diff
-    slope[3] *= total
-    before_diff: Array = total * _split(gates)[1]
-    return before_diff
+    for gate, factor in (slope[:2], total), (slope[2], hidden_diff), (slope[3], total):
+        do(np.multiply, gate, factor, out=gate)
+    do(np.multiply, total, _split(gates)[1], out=total)
+    return total

@@ -9,10 +9,11 @@ import numpy as np
 
 from ..arrays import Array, constant_array, empty
 from ..tape import do, put
-from ..threads import BLOCK, parallel, shares, spans
+from ..threads import parallel, shares, spans
 from .windows import Window
 
 LOWEST = float(np.finfo(np.float32).min)  # The maximum of a window that lies outside the input.
+_BAND = 500_000  # Elements of the input that are pooled at once.
 
 
 class _Axis:
@@ -65,15 +66,20 @@ class _Axis:
 class _Band(NamedTuple):
     outputs: slice
     inputs: slice  # Neighbouring bands overlap as their windows do.
+    shared: int  # How many of those rows the band before has too.
     down: _Axis
     across: _Axis
+
+    @property
+    def fresh(self) -> slice:
+        return slice(self.inputs.start + self.shared, self.inputs.stop)
 
 
 class Winners(NamedTuple):
     """Which tap gave each maximum of one band."""
 
     band: _Band
-    across: Array  # (kernel width, W', rows of inputs, N, C)
+    across: Array  # (kernel width, W', fresh rows of inputs, N, C)
     down: Array  # (kernel height, rows of outputs, W', N, C)
 
 
@@ -91,73 +97,76 @@ def max_pool(window: Window, x: Array) -> Array:
     return y
 
 
-def max_pool_with_winners(window: Window, x: Array) -> tuple[Array, list[Winners]]:
+def max_pool_with_winners(window: Window, x: Array) -> tuple[Array, list[list[Winners]]]:
+    """The winners come in chains of bands, each of which shares rows with the one before."""
     y = empty((*window.out, *x.shape[2:]))
 
-    def pool(band: _Band) -> Winners:
+    def pool(chain: list[_Band]) -> list[Winners]:
         """Columns go first, so that the first maximum in row-major order wins a tie."""
-        source, result = x[band.inputs], y[band.outputs]
-        half = empty((len(source), *y.shape[1:]))
-        across = empty((window.kernel[1], *half.shape), bool).swapaxes(1, 2)
-        down = empty((window.kernel[0], *result.shape), bool)
-        band.across.pool(source.swapaxes(0, 1), half.swapaxes(0, 1), across)
-        band.down.pool(half, result, down)
-        return Winners(band, across, down)
+        winners, half = [], y[:0]
+        for band in chain:
+            before, half = half, empty((len(x[band.inputs]), *y.shape[1:]))
+            put(half[: band.shared], before[len(before) - band.shared :])
+            del before
+            fresh, result = half[band.shared :], y[band.outputs]
+            across = empty((window.kernel[1], *fresh.shape), bool).swapaxes(1, 2)
+            down = empty((window.kernel[0], *result.shape), bool)
+            band.across.pool(x[band.fresh].swapaxes(0, 1), fresh.swapaxes(0, 1), across)
+            band.down.pool(half, result, down)
+            winners.append(Winners(band, across, down))
+        return winners
 
-    return y, parallel(pool, _bands_for(window, x))
+    chains: list[list[_Band]] = []
+    for band in _bands_for(window, x):
+        if not band.shared:
+            chains.append([])
+        chains[-1].append(band)
+    return y, parallel(pool, chains)
 
 
-def max_pool_gradient(window: Window, dy: Array, winners: list[Winners]) -> Array:
+def max_pool_gradient(window: Window, dy: Array, chains: list[list[Winners]]) -> Array:
     dx = empty((*window.size, *dy.shape[2:]))
 
-    def spread(index: int) -> tuple[int, Array]:
-        """A band writes its rows up to the next band's, and returns what it owes to those."""
-        band, across, down = winners[index]
-        target = dx[band.inputs]
-        half = empty((len(target), *dy.shape[1:]))
-        band.down.spread(dy[band.outputs], half, down)
-        end = winners[index + 1].band.inputs.start if index + 1 < len(winners) else len(dx)
-        own = end - band.inputs.start
-        owed = empty(target[own:].shape)
-        for rows, result in ((slice(own), target[:own]), (slice(own, None), owed)):
-            if len(result):
-                band.across.spread(
-                    half[rows].swapaxes(0, 1), result.swapaxes(0, 1), across[:, :, rows]
-                )
-        return end, owed
+    def spread(chain: list[Winners]) -> None:
+        owed = dy[:0]  # To the rows that the last band shares with this one.
+        for band, across, down in reversed(chain):
+            half = empty((len(dx[band.inputs]), *dy.shape[1:]))
+            band.down.spread(dy[band.outputs], half, down)
+            if len(owed):
+                do(np.add, half[-len(owed) :], owed, out=half[-len(owed) :])
+            owed, fresh = half[: band.shared], half[band.shared :]
+            band.across.spread(fresh.swapaxes(0, 1), dx[band.fresh].swapaxes(0, 1), across)
 
-    for start, owed in parallel(spread, range(len(winners))):
-        if len(owed):
-            rows = dx[start : start + len(owed)]
-            do(np.add, rows, owed, out=rows)
+    parallel(spread, chains)
     return dx
 
 
-def winner_positions(window: Window, winners: list[Winners]) -> Array:
+def winner_positions(window: Window, chains: list[list[Winners]]) -> Array:
     """Each maximum's index in its plane, or -1 if the window is empty."""
+
+    def picked(source: Array, axis: _Axis, masks: Array) -> Array:
+        positions = np.full(masks.shape[1:], -1)
+        for mask, (outputs, inputs) in zip(masks, axis.taps, strict=True):
+            np.copyto(positions[outputs], source[inputs], where=mask[outputs])
+        return positions
+
     plane = np.arange(window.size[0] * window.size[1]).reshape(*window.size, 1, 1)
-    results = []
-    for band, across, down in winners:
-        positions = plane[band.inputs]
-        for axis, masks in ((band.across, across), (band.down, down)):
-            source, positions = positions.swapaxes(0, 1), np.full(masks.shape[1:], -1)
-            for mask, (outputs, inputs) in zip(masks, axis.taps, strict=True):
-                np.copyto(positions[outputs], source[inputs], where=mask[outputs])
-        results.append(positions)
-    return np.concatenate(results)
+    winners = [band for chain in chains for band in chain]
+    half = np.concatenate(
+        [picked(plane[band.fresh].swapaxes(0, 1), band.across, won) for band, won, _ in winners], 1
+    ).swapaxes(0, 1)
+    return np.concatenate([picked(half[band.inputs], band.down, won) for band, _, won in winners])
 
 
 def _bands_for(window: Window, x: Array) -> list[_Band]:
-    # A band should be several times as tall as its overlap with the next.
-    tallest = window.out[0] * window.stride[0] // max(1, 4 * (window.kernel[0] - window.stride[0]))
     threads = len(shares(window.out[0], x.size))
-    count = max(1, min(x.size // (8 * BLOCK), tallest) // threads) * threads
+    count = max(1, round(x.size / (_BAND * threads))) * threads
     return _bands(window, min(count, window.out[0]))
 
 
 @lru_cache(1024)
 def _bands(window: Window, count: int) -> list[_Band]:
-    across, bands = _Axis(window, 1), []
+    across, bands, covered = _Axis(window, 1), [], 0
     for outputs in spans(window.out[0], count):
         seen = window.seen((outputs, window.whole[1]))[0]
         is_last = outputs.stop == window.out[0]
@@ -173,7 +182,8 @@ def _bands(window: Window, count: int) -> list[_Band]:
             out=(outputs.stop - outputs.start, window.out[1]),
             pad=(inputs.start - seen.start, window.pad[1]),
         )
-        bands.append(_Band(outputs, inputs, _Axis(rows, 0), across))
+        bands.append(_Band(outputs, inputs, covered - inputs.start, _Axis(rows, 0), across))
+        covered = inputs.stop
     return bands
 
 

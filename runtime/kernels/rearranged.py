@@ -4,12 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from ..arrays import Array, Shape, empty
-from ..tape import put, zeros
+from ..tape import put
 from ..threads import parallel, shares
-from .convolution import CALL, MOVE, RUN, Finish, Kernel, Problem
+from .convolution import CALL, MOVE, RUN, Finish, Kernel, Learning, Problem
 from .copying import contiguous
 from .windows import Window, clear_outside, overlap
 
@@ -54,39 +52,40 @@ class SpaceToDepth(_Rearranged):
         return self._inner.cost() + passes * moving + problem.trains * 16 * MOVE * inner.weights
 
     def pack(self, weights: Array) -> Any:
-        (rows, columns), (down, across) = self._inner.window.kernel, self.window.stride
-        whole = zeros((*weights.shape[:2], rows * down, columns * across))
+        whole, blocks = self._filters()
+        put(whole, 0)
         put(whole[..., : weights.shape[2], : weights.shape[3]], weights)
-        blocks = whole.reshape(*weights.shape[:2], rows, down, columns, across)
-        blocks = contiguous(blocks.transpose(0, *self._order(1, 3, 5), 2, 4))
-        return self._inner.pack(blocks.reshape(len(weights), -1, rows, columns))
+        return self._inner.pack(contiguous(blocks).reshape(len(weights), -1, *blocks.shape[-2:]))
 
     def forward(self, x: Array, packed: Any, finish: Finish) -> Array:
         return self._inner.forward(self._deepened(x), packed, finish)
 
-    def backward(
-        self, dy: Array, x: Array | None, packed: Any
-    ) -> tuple[Array | None, Array | None]:
-        dx, dw = self._inner.backward(dy, None if x is None else self._deepened(x), packed)
-        window, (down, across) = self.window, self.window.stride
-        if dx is not None:
-            image = empty(
-                (self._size[0] * down, self._size[1] * across, dy.shape[2], self.problem.channels)
-            )
-            blocks = self._blocks(image)
-            _assign(blocks, contiguous(dx).reshape(blocks.shape))
-            dx = _framed(image, tuple(-pad for pad in window.pad), window.size)
-        if dw is not None:
-            rows, columns = self._inner.window.kernel
-            depth = self._order(self.group_channels, down, across)
-            dw = np.moveaxis(
-                contiguous(dw).reshape(-1, *depth, rows, columns), range(1, 4), self._order(1, 2, 3)
-            )
-            dw = contiguous(dw.transpose(0, 1, 4, 2, 5, 3)).reshape(
-                len(dw), -1, rows * down, columns * across
-            )
-            dw = dw[..., : window.kernel[0], : window.kernel[1]]
-        return dx, dw
+    def backward(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:
+        window, (down, across), inner = self.window, self.window.stride, self._inner
+        deep = learning and Learning(
+            self._deepened(learning.x),
+            empty((self.problem.outputs, inner.group_channels, *inner.window.kernel)),
+        )
+        dx = inner.backward(dy, packed, deep)
+        if learning and deep:
+            whole, blocks = self._filters()
+            put(blocks, deep.dw.reshape(blocks.shape))
+            put(learning.dw, whole[..., : window.kernel[0], : window.kernel[1]])
+        if dx is None:
+            return None
+        image = empty(
+            (self._size[0] * down, self._size[1] * across, dy.shape[2], self.problem.channels)
+        )
+        blocks = self._blocks(image)
+        _assign(blocks, contiguous(dx).reshape(blocks.shape))
+        return _framed(image, tuple(-pad for pad in window.pad), window.size)
+
+    def _filters(self) -> tuple[Array, Array]:
+        """Room for weights that fill whole blocks, and a view in the inner kernel's order."""
+        (rows, columns), (down, across) = self._inner.window.kernel, self.window.stride
+        whole = empty((self.problem.outputs, self.group_channels, rows * down, columns * across))
+        blocks = whole.reshape(*whole.shape[:2], rows, down, columns, across)
+        return whole, blocks.transpose(0, *self._order(1, 3, 5), 2, 4)
 
     def _order(self, channel: int, row: int, column: int) -> Shape:
         """The order within a new pixel, which ends with the longer contiguous run."""
@@ -134,12 +133,10 @@ class SpaceToBatch(_Rearranged):
     def forward(self, x: Array, packed: Any, finish: Finish) -> Array:
         return self._woven(self._inner.forward(self._unwoven(x), packed, finish), self.window.out)
 
-    def backward(
-        self, dy: Array, x: Array | None, packed: Any
-    ) -> tuple[Array | None, Array | None]:
-        x = None if x is None else self._unwoven(x)
-        dx, dw = self._inner.backward(self._unwoven(dy), x, packed)
-        return None if dx is None else self._woven(dx, self.window.size), dw
+    def backward(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:
+        learning = learning and learning._replace(x=self._unwoven(learning.x))
+        dx = self._inner.backward(self._unwoven(dy), packed, learning)
+        return None if dx is None else self._woven(dx, self.window.size)
 
     def _unwoven(self, image: Array) -> Array:
         down, across = self.window.dilation

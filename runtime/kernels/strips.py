@@ -1,6 +1,5 @@
 """Convolution of few channels, such as an image's, unfolded along the width only."""
 
-from functools import reduce
 from math import inf
 
 import numpy as np
@@ -8,14 +7,16 @@ import numpy as np
 from ..arrays import Array, empty
 from ..tape import put
 from ..threads import parallel, shares, spans
-from .convolution import MOVE, RUN, Finish, Operands, added, product_cost
+from .channels import blocks
+from .convolution import MOVE, RUN, Finish, Learning, Operands, product_cost
 from .copying import copy_into
-from .gemm import summed, summed_products
+from .gemm import stacked_products, summed
 from .im2col import Im2col
 from .windows import clear_outside, extents, overlap, strided
 
 _MOST_WEIGHTS = 200_000  # Each row of the output gives a gradient of them all.
 _CHUNK = 1_000_000  # Elements of the strips and the output that are worked on at once.
+_PASSES = 8
 _FEWEST_ROWS = 96  # In the product for one row of the output.
 
 
@@ -43,30 +44,28 @@ class Strips(Im2col):
         images = self._images(x)
 
         def convolve(span: slice) -> None:
-            piece = y[:, span]
-            packed.forward.times(self._windows(images, span), _by_row(piece))
-            finish(piece)
+            windows, piece = self._windows(images, span), y[:, span]
+            for rows in blocks(piece, arrays=_PASSES):
+                packed.forward.times(windows[rows], _by_row(piece[rows]))
+                finish(piece[rows])
 
         parallel(convolve, self._spans(x.shape[2]))
         return y
 
     def backward(
-        self, dy: Array, x: Array | None, packed: Operands | None
-    ) -> tuple[Array | None, Array | None]:
-        dx = None if packed is None else super().backward(dy, None, packed)[0]
-        if x is None:
-            return dx, None
-        images = self._images(x)
+        self, dy: Array, packed: Operands | None, learning: Learning | None
+    ) -> Array | None:
+        if learning:
+            images, pieces = self._images(learning.x), self._spans(dy.shape[2])
+            terms = empty((len(pieces), learning.dw[0].size, len(learning.dw)))
 
-        def differentiate(span: slice) -> Array:
-            by_row = summed_products(
-                self._windows(images, span).swapaxes(1, 2), _by_row(dy[:, span])
-            )
-            return summed(by_row)
+            def differentiate(index: int) -> None:
+                windows = self._windows(images, pieces[index]).swapaxes(1, 2)
+                stacked_products(windows, _by_row(dy[:, pieces[index]]), terms[index])
 
-        dw = reduce(added, parallel(differentiate, self._spans(x.shape[2])), None)
-        assert dw is not None
-        return dx, self._in_weight_order(dw.T)
+            parallel(differentiate, range(len(pieces)))
+            self._store(summed(terms).T, learning.dw)
+        return None if packed is None else super().backward(dy, packed, None)
 
     def _rows(self, batch: int) -> int:
         """The rows of one product: as many output columns as fit the cache, of every item."""

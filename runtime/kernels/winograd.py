@@ -7,7 +7,7 @@ Every transform is a matrix product over a strided view, so no tile is ever gath
 
 from collections.abc import Sequence
 from functools import cache, lru_cache, reduce
-from itertools import groupby
+from itertools import groupby, product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -15,8 +15,7 @@ import numpy as np
 
 from ..arrays import Array, Shape, constant_array, empty
 from ..tape import do, put
-from ..threads import parallel, shares
-from .channels import in_blocks
+from ..threads import parallel, shares, spans
 from .convolution import (
     CALL,
     MOVE,
@@ -24,16 +23,19 @@ from .convolution import (
     RUN,
     Finish,
     Kernel,
+    Learning,
     Problem,
     added,
     product_cost,
 )
 from .copying import contiguous
-from .gemm import Panels, apply_small, gemm, summed, summed_products
+from .gemm import Panels, apply_small, gemm, in_row_blocks, summed, summed_products
 from .windows import Box, Window, extents, overlap, strided
 
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # And infinity. More would cost too much precision.
 _CHUNK = 1_000_000  # Elements of the transformed tiles that are worked on at once.
+_FILTER_BLOCK = 150_000  # Weights that are transformed at once.
+_FILTERS = 512
 _FEWEST_ROWS = 256  # Tiles in a chunk, so that reading large weights is worth it.
 
 
@@ -93,13 +95,9 @@ class Winograd(Kernel):
 
     def pack(self, weights: Array) -> list[Any]:
         """For each pass."""
-        filters = contiguous(weights).reshape(
-            self.groups, self.group_outputs, self.group_channels, -1
-        )
-        filters = filters.view((np.void, filters[0, 0, 0].nbytes))[
-            ..., 0
-        ]  # All taps as one element.
-        passes = [filters.swapaxes(1, 2), filters][: 1 + self.problem.propagates]
+        filters = weights.reshape(self.groups, self.group_outputs, self.group_channels, -1)
+        by_tap = np.moveaxis(filters, -1, 0)
+        passes = [by_tap.swapaxes(2, 3), by_tap][: 1 + self.problem.propagates]
         return list(map(self._transformed, passes)) if self._keeps_weights() else passes
 
     def _keeps_weights(self) -> bool:
@@ -124,11 +122,22 @@ class Winograd(Kernel):
         return packed if isinstance(packed, Panels) else Panels(packed, self._transform_filters)
 
     def _transform_filters(self, filters: Array) -> Array:
-        copy = put(empty(filters.shape, filters.dtype), filters)
-        taps, mixer = copy.view(np.float32).reshape(filters.size, -1), self._weight_transform()
-        result = empty((self.points, filters.size))
-        in_blocks(lambda s: do(np.matmul, mixer, taps[s].T, out=result[:, s]), result.T, arrays=2)
-        return result.reshape(-1, *filters.shape)
+        """From (taps, ..., rows, columns) to (points, ..., rows, columns)."""
+        taps, *leading, rows, columns = filters.shape
+        mixer, result = self._weight_transform(), empty((self.points, *filters.shape[1:]))
+        step = max(1, _FILTER_BLOCK // (taps * columns))
+
+        def transform_rows(job: tuple[Shape, slice]) -> None:
+            index = slice(None), *job[0], job[1]
+            block = put(empty(filters[index].shape), filters[index]).reshape(taps, -1)
+            apply_small(mixer, block, result[index].reshape(self.points, -1))
+
+        if filters.size <= _FILTER_BLOCK:
+            transform_rows(((), slice(None)))
+        else:
+            runs = spans(rows, -(-rows // step))
+            parallel(transform_rows, list(product(np.ndindex(*leading), runs)))
+        return result
 
     def forward(self, x: Array, packed: list[Any], finish: Finish) -> Array:
         x = contiguous(x)
@@ -145,11 +154,11 @@ class Winograd(Kernel):
         return y
 
     def backward(
-        self, dy: Array, x: Array | None, packed: list[Any] | None
-    ) -> tuple[Array | None, Array | None]:
+        self, dy: Array, packed: list[Any] | None, learning: Learning | None
+    ) -> Array | None:
         """dx is the mirrored convolution of dy, and dw is its gradient if x comes from above."""
         window = self.window
-        x = None if x is None else contiguous(x)
+        x = learning and contiguous(learning.x)
         dx = None if packed is None else empty((*window.size, dy.shape[2], self.problem.channels))
         axes = self._transforms(mirrored=True)
         weights = None if packed is None else self._transformed(packed[1])
@@ -168,16 +177,18 @@ class Winograd(Kernel):
             return dw
 
         dw = reduce(added, parallel(differentiate, self._chunks(window.size, dy.shape[2])))
-        return dx, None if dw is None else self._by_tap(dw)
+        if learning and dw is not None:
+            self._by_tap(dw, learning.dw)
+        return dx
 
-    def _by_tap(self, gradient: Array) -> Array:
+    def _by_tap(self, gradient: Array, dw: Array) -> None:
         """From the gradient of the transformed weights to that of the weights."""
-        by_point, mixer = gradient.reshape(self.points, -1), self._weight_transform()
-        result = empty((by_point.shape[1], self.window.taps))
-        in_blocks(
-            lambda s: do(np.matmul, by_point.T[s], mixer, out=result[s]), by_point.T, arrays=5
+        by_filter = gradient.reshape(self.points, -1).T
+        filters, mixer = dw.reshape(len(by_filter), -1), self._weight_transform()
+        parallel(
+            lambda share: in_row_blocks(by_filter[share], mixer, filters[share], _FILTERS),
+            shares(len(filters), gradient.size),
         )
-        return result
 
     def _transforms(self, *, mirrored: bool) -> list[Transform]:
         return [
@@ -283,15 +294,16 @@ class UnpaddedWinograd(Winograd):
         return self._sweep_cost(self.window.out, products) + pixel * (summing + moving)
 
     def backward(
-        self, dy: Array, x: Array | None, packed: list[Any] | None
-    ) -> tuple[Array | None, Array | None]:
+        self, dy: Array, packed: list[Any] | None, learning: Learning | None
+    ) -> Array | None:
         window, axes = self.window, self._transforms(mirrored=False)
         box = tuple(slice(0, count) for count in self._grid(window.out))
         diffs = self._evaluate(dy, box, (0, 0), [axis.outputs.T for axis in axes])
-        dx = dw = None
-        if x is not None:
-            pixels = self._evaluate(contiguous(x), box, window.pad, [axis.inputs for axis in axes])
-            dw = self._by_tap(self._weight_gradient(diffs, pixels))
+        dx = None
+        if learning:
+            x = contiguous(learning.x)
+            pixels = self._evaluate(x, box, window.pad, [axis.inputs for axis in axes])
+            self._by_tap(self._weight_gradient(diffs, pixels), learning.dw)
             del pixels
         if packed is not None:
             down, across = map(
@@ -302,7 +314,7 @@ class UnpaddedWinograd(Winograd):
             half = apply_small(across, tiles, empty((len(tiles), len(across), tiles.shape[2])))
             dx = empty((*window.size, dy.shape[2], self.problem.channels))
             apply_small(down, half.reshape(len(half), -1), dx.reshape(len(dx), -1))
-        return dx, dw
+        return dx
 
 
 class DepthwiseWinograd(Winograd):

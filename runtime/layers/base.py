@@ -128,7 +128,7 @@ class Layer:
         """Called once, after the first `reshape`. The net then links the shared ones."""
         shapes = self.spec.param_shapes(self.bottom_shapes) if self.node.params else []
         return [
-            Param(shape, partial(self._fill, use.slot, shape, i), use.lr_mult, use.decay_mult)
+            Param(shape, partial(self._fill, use.slot, i), use.lr_mult, use.decay_mult)
             for i, (use, shape) in enumerate(zip(self.node.params, shapes, strict=True))
         ]
 
@@ -136,11 +136,15 @@ class Layer:
         """An error that starts with this layer's place and title: `error("has no ...")`."""
         return ProtolintError(f"{self.node.span.place}: {self.node.title} {message}")
 
-    def _fill(self, slot: ParamSlot, shape: Shape, position: int) -> Array:
+    def _fill(self, slot: ParamSlot, position: int, out: Array) -> None:
         if slot.filler is None:
-            return np.full(shape, slot.value, np.float32)
-        random = np.random.default_rng([self.settings.seed, self.index, 0, position])
-        return fill(slot.filler, shape, random)
+            out.fill(slot.value)
+        else:
+            fill(
+                slot.filler,
+                out,
+                np.random.default_rng([self.settings.seed, self.index, 0, position]),
+            )
 
 
 class Context:

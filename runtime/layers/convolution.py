@@ -11,7 +11,7 @@ from protolint.layers import convolution as specs
 from ..arrays import empty
 from ..kernels.channels import Epilogue, channel_sums
 from ..kernels.choice import choose_kernel
-from ..kernels.convolution import Problem
+from ..kernels.convolution import Learning, Problem
 from ..kernels.copying import contiguous
 from ..kernels.windows import Window
 from ..tape import do, zeros
@@ -142,15 +142,14 @@ class Convolution(_Windowed):
         dy = contiguous(self._inward(diff))
         if biases and biases[0].learns:
             context.accumulate(biases[0], channel_sums(dy))
-        dx, dw = self._gradients(dy, self._inward(bottom) if weights.learns else None, packed)
+        dw = context.ledger.room(weights) if weights.learns else None
+        dx = self._gradients(dy, packed, None if dw is None else Learning(self._inward(bottom), dw))
         if dw is not None:
             context.accumulate(weights, dw)
         return None if dx is None else self._outward(dx)
 
-    def _gradients(
-        self, dy: Array, x: Array | None, packed: Any
-    ) -> tuple[Array | None, Array | None]:
-        return self.kernel.backward(dy, x, packed)
+    def _gradients(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:
+        return self.kernel.backward(dy, packed, learning)
 
     def groups(self) -> int:
         return self.spec.group
@@ -162,17 +161,16 @@ class Deconvolution(Convolution):
     type = "Deconvolution"
 
     def convolve(self, bottom: Array, filters: Filters) -> Array:
-        top, _ = self.kernel.backward(contiguous(self._inward(bottom)), None, filters.packed)
+        top = self.kernel.backward(contiguous(self._inward(bottom)), filters.packed, None)
         assert top is not None
         top = contiguous(top)
         filters.epilogue(top)
         return self._outward(top)
 
-    def _gradients(
-        self, dy: Array, x: Array | None, packed: Any
-    ) -> tuple[Array | None, Array | None]:
-        dx = None if packed is None else self.kernel.forward(dy, packed, lambda box: None)
-        return dx, None if x is None else self.kernel.backward(contiguous(x), dy, None)[1]
+    def _gradients(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:
+        if learning:
+            self.kernel.backward(contiguous(learning.x), None, learning._replace(x=dy))
+        return None if packed is None else self.kernel.forward(dy, packed, lambda box: None)
 
 
 class Im2col(_Windowed):

@@ -8,10 +8,12 @@ import numpy as np
 
 from protolint.extras import require
 
+from ..arrays import empty
 from ..checks.fork_fields import refuse_fork_fields
 from ..data.feed import Prefetcher, Stream
 from ..data.probe import open_feed
 from ..fillers import fill
+from ..tape import zeros
 from ..threads import free_threads
 from .base import Array, Context, Diffs, Layer, Shape
 
@@ -108,7 +110,7 @@ class DummyData(_Source):
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         random = context.random()
         return [
-            fill(filler, shape, random) if filler else np.zeros(shape, np.float32)
+            fill(filler, empty(shape), random) if filler else zeros(shape)
             for filler, shape in zip(self.spec.fillers, self.top_shapes, strict=True)
         ]
 

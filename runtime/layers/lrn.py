@@ -1,16 +1,23 @@
 """Local response normalisation."""
 
+from types import EllipsisType
+
 import numpy as np
 
 from protolint.layers import normalization as specs
 
 from ..arrays import empty, reuse
 from ..kernels.bands import apply_spatially, window_means
-from ..kernels.channels import in_blocks
+from ..kernels.channels import blocks
 from ..tape import do
+from ..threads import parallel, spans
 from .base import Array, Context, Diffs, Layer, Layout
 
 _CHANNEL_BLOCK = 32
+_ARRAYS = 16
+_SHORTEST_RUN = 256
+
+Index = slice | tuple[EllipsisType, slice]
 
 
 class LRN(Layer):
@@ -25,56 +32,62 @@ class LRN(Layer):
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         x = self._units(bottoms[0])
         y = reuse(x)
-        # For the backward pass: base^-beta, and y / base.
-        factors, ratios = context.saved = empty((2, *(x.shape if context.differentiated else [0])))
+        if context.differentiated:
+            context.saved = empty(x.shape)
 
-        def normalise(block: slice) -> None:
+        def normalise(block: Index) -> None:
             squares = do(np.square, x[block], out=empty(x[block].shape))
-            base = self._means(squares)
-            do(np.multiply, base, self.spec.alpha, out=base)
-            do(np.add, base, self.spec.k, out=base)
-            power = self._power(base, out=squares)
-            if not context.differentiated:
-                do(np.divide, x[block], power, out=y[block])
-            else:
-                do(np.reciprocal, power, out=factors[block])
-                do(np.multiply, x[block], factors[block], out=y[block])
-                do(np.divide, y[block], base, out=ratios[block])
+            means = self._means(squares, self.spec.alpha)
+            base = context.saved[block] if context.differentiated else means
+            do(np.add, means, self.spec.k, out=base)
+            del means
+            do(np.divide, x[block], self._power(base, out=squares), out=y[block])
 
-        in_blocks(normalise, x, arrays=6)
+        parallel(normalise, self._blocks(x))
         return [y]
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
         x, dy = self._units(bottoms[0]), self._units(diffs[0])
-        factors, ratios = context.saved
         dx = reuse(dy)
 
-        def differentiate(block: slice) -> None:
-            shared = self._means(
-                do(np.multiply, dy[block], ratios[block], out=empty(x[block].shape))
-            )
+        def differentiate(block: Index) -> None:
+            base, spare = context.saved[block], empty(x[block].shape)
+            direct = do(np.divide, dy[block], self._power(base, out=spare), out=dx[block])
+            do(np.divide, direct, base, out=spare)
+            do(np.multiply, spare, x[block], out=spare)
+            shared = self._means(spare, -2 * self.spec.alpha * self.spec.beta)
             do(np.multiply, shared, x[block], out=shared)
-            do(np.multiply, shared, -2 * self.spec.alpha * self.spec.beta, out=shared)
-            do(np.multiply, dy[block], factors[block], out=dx[block])
-            do(np.add, dx[block], shared, out=dx[block])
+            do(np.add, direct, shared, out=direct)
 
-        in_blocks(differentiate, x, arrays=6)
+        parallel(differentiate, self._blocks(x))
         return [dx]
 
     def _units(self, array: Array) -> Array:
-        """With a first axis that no window crosses."""
-        return array.reshape(-1, array.shape[-1]) if self.spec.across_channels else array[None]
+        """(positions, C), or else (H, W, N * C)."""
+        leading = (-1,) if self.spec.across_channels else array.shape[:2]
+        return array.reshape(*leading, array.shape[-1] if self.spec.across_channels else -1)
 
-    def _means(self, units: Array) -> Array:
+    def _blocks(self, units: Array) -> list[Index]:
+        """Cut along an axis that no window crosses."""
+        if self.spec.across_channels:
+            return list(blocks(units, _ARRAYS))
+        runs = blocks(units.T, _ARRAYS)
+        runs = spans(units.shape[2], max(1, min(len(runs), units.shape[2] // _SHORTEST_RUN)))
+        return [(..., run) for run in runs]
+
+    def _means(self, units: Array, gain: float) -> Array:
         size = self.spec.local_size
         if self.spec.across_channels:
             channels = units.shape[1]
-            band = window_means(channels, channels, size, 1, size // 2, _CHANNEL_BLOCK)
+            band = window_means(channels, channels, size, 1, size // 2, _CHANNEL_BLOCK, gain)
             return band.apply_to_rows(units)
-        down, across = (window_means(n, n, size, 1, size // 2) for n in units.shape[1:3])
-        return apply_spatially(down, across, units[0])[None]
+        down, across = (
+            window_means(n, n, size, 1, size // 2, gain=factor)
+            for n, factor in zip(units.shape, (gain, 1), strict=False)
+        )
+        return apply_spatially(down, across, units)
 
     def _power(self, base: Array, out: Array) -> Array:
         if self.spec.beta == 0.75:  # Two roots take a quarter of the time of a power.

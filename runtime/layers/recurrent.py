@@ -1,9 +1,6 @@
 """RNN and LSTM. Caffe unrolls them into a net; here only the recurrence runs step by step."""
 
 from collections.abc import Callable
-from functools import partial
-from itertools import pairwise
-from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -13,18 +10,16 @@ from protolint.layers import recurrent as specs
 from ..arrays import empty
 from ..kernels import lstm
 from ..kernels.blocks import blockwise
-from ..kernels.channels import column_sums
+from ..kernels.channels import affine, channel_sums
 from ..kernels.copying import contiguous
-from ..kernels.gemm import Panels, favours_small_products, gemm
-from ..threads import free_threads, parallel, spans
+from ..kernels.gemm import Panels, favours_small_products, gemm, summed, summed_products
+from ..tape import do, put, zeros
+from ..threads import parallel, shares, spans
 from .base import Array, Context, Diffs, Layer, Param
 
 _WORTH_PACKING = 192  # Rows that repay cutting a matrix into panels.
-_PHASE = 1 << 25  # The fewest multiply-adds in a run of steps that threads hand to each other.
-_MOST_PHASES = 4
-_STEP_WORTH_SHARING = 1 << 25  # Multiply-adds, from which the threads share each step instead.
-
-Stage = Callable[[slice], object]  # Work on a run of time steps.
+_FEWEST_STREAMS = 4  # For one thread. With fewer, a step takes as long as reading the weights.
+_CACHED_WEIGHTS = 1 << 18
 
 
 class Trace(NamedTuple):
@@ -35,13 +30,16 @@ class Trace(NamedTuple):
     recalled: Array  # The hidden state that each step reads: zero where a sequence starts.
     states: Array  # The hidden state, then an LSTM's cells. Time 0 has the initial ones.
 
+    def of(self, streams: slice) -> "Trace":
+        return Trace(*(array[..., streams, :] for array in self))
+
 
 def _rows(sequence: Array) -> Array:
     return sequence.reshape(sequence.shape[0] * sequence.shape[1], -1)
 
 
-def _packed(matrix: Array, rows: int) -> Panels:
-    return Panels(matrix, worthwhile=rows >= _WORTH_PACKING)
+def _product(rows: Array, matrix: Array) -> Array:
+    return Panels(matrix, worthwhile=len(rows) >= _WORTH_PACKING).times(rows)
 
 
 def _step_product(matrix: Array, steps: int, streams: int) -> Callable[[Array], Array]:
@@ -52,27 +50,16 @@ def _step_product(matrix: Array, steps: int, streams: int) -> Callable[[Array], 
     return lambda rows: gemm(left, rows.T).T
 
 
-def _pipeline(phases: list[slice], first: Stage, *later: Stage) -> None:
-    """Run the stages on each phase in turn: `first` on the next while the others finish the last.
-
-    A step is many small calls, so threads that shared it would queue for the interpreter's lock.
-    This way one thread takes the steps, and the others the large products before and after them.
-    """
-    first(phases[0])
-    for done, following in pairwise(phases):
-        parallel(call, [partial(first, following), *(partial(stage, done) for stage in later)])
-    for stage in later:
-        stage(phases[-1])
-
-
 def _learn(weights: Param, x: Array, diff: Array, context: Context) -> None:
     """Accumulate the weights' gradient, given that of `x @ weights.T`."""
     if weights.learns:
-        context.accumulate(weights, gemm(diff.T, x.reshape(len(diff), -1)))
+        room = context.ledger.room(weights)
+        context.accumulate(weights, summed_products(diff.T, x.reshape(len(diff), -1), room))
 
 
 class Recurrent(Layer):
     spec: specs.Recurrent
+    repeats = True
 
     def step(self, trace: Trace, time: int) -> None:
         """From the gates' inputs at `time`, write the states at `time + 1`."""
@@ -99,81 +86,78 @@ class Recurrent(Layer):
         steps, streams, size = self.top_shapes[0]
         constant = self.params[1].value
         if self.spec.has_static_input:
-            constant = constant + gemm(bottoms[2].reshape(streams, -1), self.params[2].value.T)
+            static = gemm(bottoms[2].reshape(streams, -1), self.params[2].value.T)
+            constant = do(np.add, static, constant, out=static).reshape(-1)
         states = empty((self.spec.states, steps + 1, streams, size))
         if self.spec.expose_hidden:
-            states[:, :1] = bottoms[-self.spec.states :]
+            for state, initial in zip(states, bottoms[-self.spec.states :], strict=True):
+                put(state[:1], initial)
         else:
-            states[:, 0] = self._carried if self._carried.shape == states[:, 0].shape else 0
-        gates = empty((steps, streams, self.spec.gates * size))
+            do(self._resume, states[:, 0])
+        gates = _product(_rows(bottoms[0]), self.params[0].value.T)
+        gates = affine(gates.reshape(-1, len(constant)), None, constant).reshape(steps, streams, -1)
         trace = Trace(bottoms[1][..., None], gates, empty((steps, streams, size)), states)
-        weights = _packed(self.params[0].value.T, steps * streams)
         recall = _step_product(self._recurrent_weights.value.T, steps, streams)
 
-        def project(times: slice) -> None:
-            weights.times(_rows(bottoms[0][times]), _rows(gates[times]))
-            blockwise(lambda block: np.add(block, constant, out=block), gates[times])
+        def recur(own: Trace) -> None:
+            for time in range(steps):
+                inputs, recalled = own.gates[time], own.recalled[time]
+                do(np.multiply, own.states[0, time], own.cont[time], out=recalled)
+                do(np.add, inputs, recall(recalled), out=inputs)
+                self.step(own, time)
 
-        def recur(times: slice) -> None:
-            for time in range(times.start, times.stop):
-                inputs, recalled = gates[time], trace.recalled[time]
-                inputs += recall(np.multiply(states[0, time], trace.cont[time], out=recalled))
-                self.step(trace, time)
-
-        _pipeline(self._phases(), project, recur)
-        self._carried = states[:, -1].copy()
+        parallel(recur, [trace.of(share) for share in self._shares()])
+        do(self._carry, states[:, -1])
         context.saved = trace
-        return [states[0, 1:], *self._carried][: len(self.top_shapes)]
+        return [states[0, 1:], *states[:, -1]][: len(self.top_shapes)]
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
         """As in Caffe, no gradient passes through the exposed states."""
         trace: Trace = context.saved
-        steps, streams, size = self.top_shapes[0]
+        steps, streams, _ = self.top_shapes[0]
         slopes = self.slopes(trace)
-        gate_diffs, x = slopes[0], bottoms[0]
         pass_back = _step_product(self._recurrent_weights.value, steps, streams)
-        later = cell_diff = np.zeros((streams, size), np.float32)
 
-        def unwind(times: slice) -> None:
-            nonlocal later, cell_diff
-            for time in reversed(range(times.start, times.stop)):
-                own = [slope[time] for slope in slopes]
-                hidden_diff = diffs[0][time] + later
-                cell_diff = self.step_back(trace.gates[time], own, hidden_diff, cell_diff)
+        def unwind(share: slice) -> None:
+            hidden_diff = diffs[0][-1, share]
+            cell_diff = zeros(hidden_diff.shape)
+            for time in reversed(range(steps)):
+                own = [slope[time, share] for slope in slopes]
+                cell_diff = self.step_back(trace.gates[time, share], own, hidden_diff, cell_diff)
                 if time:
-                    later = pass_back(own[0]) * trace.cont[time]
+                    hidden_diff = pass_back(own[0])
+                    do(np.multiply, hidden_diff, trace.cont[time, share], out=hidden_diff)
+                    do(np.add, hidden_diff, diffs[0][time - 1, share], out=hidden_diff)
 
-        def learn(weights: Param, inputs: Array, times: slice) -> None:
-            _learn(weights, inputs[times], _rows(gate_diffs[times]), context)
-
-        stages: list[Stage] = [
-            partial(learn, self._recurrent_weights, trace.recalled),
-            partial(learn, self.params[0], x),
-        ]
+        parallel(unwind, self._shares())
+        gate_diffs = _rows(slopes[0])
+        _learn(self._recurrent_weights, trace.recalled, gate_diffs, context)
+        _learn(self.params[0], bottoms[0], gate_diffs, context)
+        context.accumulate(self.params[1], channel_sums(gate_diffs))
         gradients: list[Array | None] = [None] * len(bottoms)
         if self.node.propagate_down[0]:
-            gradients[0] = x_diff = empty(x.shape)
-            weights = _packed(self.params[0].value, steps * streams)
-            stages.append(
-                lambda times: weights.times(_rows(gate_diffs[times]), _rows(x_diff[times]))
-            )
-        _pipeline(self._phases()[::-1], unwind, *stages)
-        context.accumulate(self.params[1], column_sums(_rows(gate_diffs)))
+            gradients[0] = _product(gate_diffs, self.params[0].value)
         if self.spec.has_static_input:
-            static_diff = gate_diffs.sum(0)
+            static_diff = summed(slopes[0])
             _learn(self.params[2], bottoms[2], static_diff, context)
             gradients[2] = gemm(static_diff, self.params[2].value)
         return gradients
 
-    def _phases(self) -> list[slice]:
+    def _resume(self, states: Array) -> None:
+        states[...] = self._carried if self._carried.shape == states.shape else 0
+
+    def _carry(self, states: Array) -> None:
+        self._carried = states.copy()
+
+    def _shares(self) -> list[slice]:
+        """The streams of each thread. With one share, the threads share each step's product."""
         steps, streams, _ = self.top_shapes[0]
-        # With fewer than 16 streams, a step takes as long as reading the weights does.
-        step = max(streams, 16) * self._recurrent_weights.count
-        if free_threads() == 1 or step >= _STEP_WORTH_SHARING:
-            return [slice(0, steps)]
-        return spans(steps, max(1, min(steps, _MOST_PHASES, steps * step // _PHASE)))
+        weights = self._recurrent_weights.count
+        fewest = _FEWEST_STREAMS * (1 if weights <= _CACHED_WEIGHTS else 6)
+        threads = len(shares(max(1, streams // fewest), steps * streams * weights // 16))
+        return spans(streams, threads)
 
 
 class LSTM(Recurrent):
@@ -198,37 +182,42 @@ class LSTM(Recurrent):
         return lstm.step_back(gates, slopes[0], slopes[1], hidden_diff, cell_diff)
 
 
+def _tanh_slope(values: Array) -> Array:
+    slope = empty(values.shape)
+    do(np.subtract, 1, do(np.square, values, out=slope), out=slope)
+    return slope
+
+
 class RNN(Recurrent):
     type = "RNN"
 
     def step(self, trace: Trace, time: int) -> None:
-        np.tanh(trace.gates[time], out=trace.states[0, time + 1])
+        do(np.tanh, trace.gates[time], out=trace.states[0, time + 1])
 
     def slopes(self, trace: Trace) -> list[Array]:
-        return [1 - np.square(trace.states[0, 1:])]
+        return [_tanh_slope(trace.states[0, 1:])]
 
     def step_back(
         self, gates: Array, slopes: list[Array], hidden_diff: Array, cell_diff: Array
     ) -> Array:
-        slopes[0] *= hidden_diff
+        do(np.multiply, slopes[0], hidden_diff, out=slopes[0])
         return cell_diff
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         hidden, *exposed = super().forward(bottoms, context)
         weights, bias = self.params[-2:]
-        output = gemm(_rows(hidden), weights.value.T)
-        output += bias.value
-        return [np.tanh(output, out=output), *exposed]
+        output = affine(_product(_rows(hidden), weights.value.T), None, bias.value)
+        return [do(np.tanh, output, out=output), *exposed]
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
         weights, bias = self.params[-2:]
-        hidden = context.saved.states[0, 1:]
-        rows = _rows(diffs[0] * (1 - tops[0] ** 2))
-        context.accumulate(bias, column_sums(rows))
+        hidden, rows = context.saved.states[0, 1:], _tanh_slope(_rows(tops[0]))
+        do(np.multiply, rows, _rows(diffs[0]), out=rows)
+        context.accumulate(bias, channel_sums(rows))
         _learn(weights, hidden, rows, context)
-        hidden_diff = gemm(rows, weights.value).reshape(hidden.shape)
+        hidden_diff = _product(rows, weights.value).reshape(hidden.shape)
         return super().backward([hidden_diff], bottoms, tops, context)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from protolint.errors import ProtolintError
 from protolint.report.numbers import short_bytes
 
-from ..arrays import Array, empty
+from ..arrays import Array, aligned_zeros, empty
 from ..engine.memory import memory_limit
 from ..net import Net
 from .rules import Rule
@@ -32,7 +32,7 @@ class Updater:
             )
         # In Caffe's order: every parameter's first array, then every parameter's second.
         self.history = [
-            np.zeros(blob.shape, np.float32) for _ in rule.squares for blob in net.learnable_params
+            aligned_zeros(blob.shape) for _ in rule.squares for blob in net.learnable_params
         ]
         self._moving = self._find_moving()
 

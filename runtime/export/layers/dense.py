@@ -35,4 +35,7 @@ def dummy_data(spec: data.DummyData, site: Site) -> list[Tensor]:
         raise site.refusal("while it draws values at random")
     pairs = zip(spec.fillers, site.layer.top_shapes, strict=True)
     random = np.random.default_rng()  # A constant filler draws nothing.
-    return [site.builder.constant(fill(f, s, random) if f else np.zeros(s)) for f, s in pairs]
+    return [
+        site.builder.constant(fill(f, np.empty(s, np.float32), random) if f else np.zeros(s))
+        for f, s in pairs
+    ]

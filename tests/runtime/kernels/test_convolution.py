@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from protolint.runtime import threads
 from protolint.runtime.kernels import convolution, gemm
 from protolint.runtime.kernels.choice import candidates, choose_kernel
-from protolint.runtime.kernels.convolution import Problem
+from protolint.runtime.kernels.convolution import Learning, Problem
 from protolint.runtime.kernels.windows import Window
 from tests.runtime.nets import assert_close, normal
 
@@ -90,8 +90,8 @@ def test_every_kernel_equals_the_reference(problem, team, shrink):
             if kernel.cost() < inf:
                 packed = kernel.pack(weights)
                 y = kernel.forward(x, packed, lambda piece: np.add(piece, 1, out=piece))
-                dx, dw = kernel.backward(dy, x, packed)
-                dw = dw.reshape(weights.shape)
+                dw = np.full_like(weights, np.nan)
+                dx = kernel.backward(dy, packed, Learning(x, dw))
                 assert_close(y, expected[0] + 1)
                 assert_close(dx, expected[1])
                 assert_close(dw, expected[2])
