@@ -3,10 +3,10 @@
 import numpy as np
 
 from .arrays import Array, empty
-from .kernels.copying import contiguous
+from .kernels.copying import add_into, contiguous, copy_into
 from .storage import Param
-from .tape import do, put
-from .threads import Team, parallel, shares, spans
+from .tape import do
+from .threads import Team, spans
 
 _MOST_PENDING = 1 << 18  # Elements that may wait, so that the threads meet less often.
 _WORTH_CUTTING = 1 << 14
@@ -62,11 +62,8 @@ def _add_up(opened: tuple[Array, bool], addends: list[Array | None], run: slice)
     if not terms:
         return
 
-    def add(share: slice) -> None:
-        total, *others = (term[share] for term in (terms if overwrite else [target, *terms]))
-        if not others:
-            put(target[share], total)
-        for addend in others:
-            total = do(np.add, total, addend, out=target[share])
-
-    parallel(add, shares(len(target), len(target)))
+    total, *others = terms if overwrite else [target, *terms]
+    if not others:
+        copy_into(target, total)
+    for addend in others:
+        total = add_into(target, total, addend)

@@ -191,8 +191,8 @@ class Param(Dimensions):
 
     def add_gradient(self, addend: Array) -> None:
         if self.learns:
-            gradient = self.gradient
-            gradient += addend.reshape(self.shape)
+            gradient, cleared = self.open_gradient()
+            gradient[...] = addend if cleared else gradient + addend
 
     def share(self, owner: "Param", *, gradient: bool) -> None:
         if gradient or self._weights is not owner._weights:

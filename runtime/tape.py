@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .arrays import Arena, Array, drawing_on, empty, owner
+from .arrays import Arena, Array, drawing_on, owner
 
 T = TypeVar("T")
 Calls = list[Callable[[], object]]
@@ -134,7 +134,3 @@ def put(target: Array, source: Array | float) -> Array:
     if target.size:
         do(operator.setitem, target, ..., source)
     return target
-
-
-def zeros(shape: Sequence[int]) -> Array:
-    return put(empty(shape), 0)

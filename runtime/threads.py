@@ -24,7 +24,7 @@ R = TypeVar("R")
 BLOCK = 1 << 18
 _UFUNC_BUFFER = 1024  # Elements. NumPy copies rows shorter than its buffer before it works on them.
 _MOST_THREADS = 8  # By default. Beyond this they mostly wait for the interpreter's lock.
-_WORTH_A_THREAD = 150_000  # Elements of a simple pass that take as long as waking a thread.
+_WORTH_A_THREAD = 70_000  # Elements of a simple pass that take as long as waking a thread.
 
 
 @cache
@@ -240,6 +240,11 @@ def parallel(function: Callable[[T], R], jobs: Sequence[T]) -> list[R]:
 
     team.run(work)
     return results
+
+
+def for_each(function: Callable[[T], object], jobs: Sequence[T], elements: int) -> None:
+    """`parallel`, if jobs of so many elements in all are worth it."""
+    parallel(lambda share: list(map(function, jobs[share])), shares(len(jobs), elements))
 
 
 def spans(length: int, pieces: int) -> list[slice]:

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..arrays import Array, Shape, frozen, oriented
 from ..gradients import Ledger
-from ..kernels.copying import contiguous
+from ..kernels.copying import contiguous, zeros
 from ..layers.base import Context, Layer
-from ..tape import do, zeros
+from ..tape import do
 from ..threads import Team, balanced, parallel
 from .plan import Step
 from .recordings import Recordings

@@ -5,9 +5,8 @@ import numpy as np
 from protolint.graph import model
 
 from ..arrays import Array, Layout, Shape, empty, frozen, oriented
-from ..kernels.copying import contiguous, copy_into
-from ..tape import do
-from ..threads import spans
+from ..kernels.copying import add_into, contiguous, copy_into
+from ..threads import for_each, spans
 
 
 class Tensor:
@@ -49,8 +48,8 @@ class Tensor:
         if len(parts) == 1:
             copy_into(target, parts[0])
             return
-        for part, rows in zip(parts, spans(len(target), len(parts)), strict=True):
-            copy_into(target[rows], part)
+        pairs = list(zip(spans(len(target), len(parts)), parts, strict=True))
+        for_each(lambda pair: copy_into(target[pair[0]], pair[1]), pairs, 2 * target.size)
 
     def regroup(self, count: int, layout: Layout) -> None:
         """Cut it into `count` parts, or join it into one, stored in `layout`."""
@@ -84,7 +83,7 @@ class Tensor:
         if held is not None:
             held = oriented(held, layout)
             spare = [a for a in (held, addend) if a.flags.writeable and a.flags.c_contiguous]
-            addend = do(np.add, held, addend, out=spare[0] if spare else empty(addend.shape))
+            addend = add_into(spare[0] if spare else empty(addend.shape), held, addend)
         self.parts[part] = oriented(addend, layout)
 
 

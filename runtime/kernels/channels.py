@@ -19,20 +19,20 @@ T = TypeVar("T")
 _ROW = 2048  # Elements in a row, if the positions divide that way.
 
 
-def _most_repeats(channels: int) -> int:
-    return 4 * -(-_ROW // channels)
+def _most_repeats(channels: int, wanted: int = _ROW) -> int:
+    return 4 * -(-wanted // channels)
 
 
 @lru_cache(1024)
-def _row_length(positions: int, channels: int) -> int:
-    most = _most_repeats(channels)
+def _row_length(positions: int, channels: int, wanted: int = _ROW) -> int:
+    most = _most_repeats(channels, wanted)
     divisors = [n for n in range(1, min(positions, most) + 1) if positions % n == 0]
     return channels * next((n for n in divisors if 4 * n >= most), divisors[-1])
 
 
-def as_rows(array: Array) -> Array:
+def as_rows(array: Array, wanted: int = _ROW) -> Array:
     channels = array.shape[-1]
-    return array.reshape(-1, _row_length(array.size // channels, channels))
+    return array.reshape(-1, _row_length(array.size // channels, channels, wanted))
 
 
 def repeated(numbers: Array, length: int) -> Array:
@@ -58,7 +58,14 @@ def blocks(rows: Array, arrays: int = 3) -> list[slice]:
     """Runs of rows that fit the cache, as many for each free thread; shorter for more arrays."""
     threads = len(shares(len(rows), rows.size))
     rounds = max(1, -(-arrays * rows.size // (4 * BLOCK * threads)))
-    return spans(len(rows), max(1, min(len(rows), rounds * threads)))
+    if rows.ndim > 1:
+        return spans(len(rows), max(1, min(len(rows), rounds * threads)))
+    lines = spans(-(-len(rows) // 16), rounds * threads)  # Each starts on a cache line.
+    return [
+        slice(16 * s.start, min(len(rows), 16 * s.stop))
+        for s in lines
+        if s.stop > s.start or not len(rows)
+    ]
 
 
 def in_blocks(function: Callable[[slice], T], rows: Array, arrays: int = 3) -> list[T]:
@@ -76,36 +83,31 @@ def column_sums(rows: Array, weights: Array | None = None, out: Array | None = N
 
 def channel_sums(array: Array, weights: Array | None = None) -> Array:
     """For each channel, the sum of `array`, or of `array * weights`."""
-    rows = as_rows(array)
-    others = None if weights is None else as_rows(weights)
-    pieces = shares(len(rows), rows.size // 4)
-    sums = empty((len(pieces), rows.shape[1]))
-
-    def measure(index: int) -> None:
-        share = pieces[index]
-        column_sums(rows[share], None if others is None else others[share], sums[index])
-
-    parallel(measure, range(len(pieces)))
-    return column_sums(sums.reshape(-1, array.shape[-1]))
+    sums: Array = masked_sums(array, None, weights)[1][0]
+    return sums
 
 
-def paired_sums(array: Array, weights: Array, signs: Array | None = None) -> tuple[Array, Array]:
-    """The array, masked `where_positive`, and both its `channel_sums`, in one pass over memory."""
+def masked_sums(array: Array, signs: Array | None, *factors: Array | None) -> tuple[Array, Array]:
+    """The array, masked `where_positive`, and its `channel_sums` with each factor, in one pass."""
     masked = array if signs is None else reuse(array)
-    rows, others, results = as_rows(array), as_rows(weights), as_rows(masked)
+    rows, results = as_rows(array), as_rows(masked)
     gates = None if signs is None else as_rows(signs)
-    pieces = blocks(rows, arrays=2 + (signs is not None) - (weights is array))
-    sums = empty((2, len(pieces), rows.shape[1]))
+    arrays = len({id(other) for other in (array, signs, *factors) if other is not None})
+    pieces = blocks(rows, arrays if signs is not None or len(factors) > 1 else 0)
+    sums = empty((len(factors), len(pieces), rows.shape[1]))
 
     def measure(index: int) -> None:
         block = pieces[index]
         if gates is not None:
             where_positive(rows[block], gates[block], results[block])
-        column_sums(results[block], None, sums[0, index])
-        column_sums(results[block], others[block], sums[1, index])
+        for factor, out in zip(factors, sums[:, index], strict=True):
+            column_sums(results[block], None if factor is None else as_rows(factor)[block], out)
 
     parallel(measure, range(len(pieces)))
-    terms, totals = sums.reshape(2, -1, array.shape[-1]), empty((2, array.shape[-1]))
+    terms = sums.reshape(
+        len(factors), len(pieces) * rows.shape[1] // array.shape[-1], array.shape[-1]
+    )
+    totals = empty((len(factors), array.shape[-1]))
     do(np.matmul, constant(1, terms.shape[1]), terms, out=totals)
     return masked, totals
 

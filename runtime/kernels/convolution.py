@@ -9,13 +9,10 @@ from functools import cached_property, lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..arrays import Array, Shape
-from ..tape import do
 from ..threads import free_threads, parallel, spans
-from .channels import in_blocks
-from .gemm import Panels
+from .copying import add_into
+from .gemm import Panels, is_thin, thin_product
 from .windows import Box, Window, boxes
 
 # Nanoseconds, for the cost model. Only their ratios matter.
@@ -69,9 +66,13 @@ class Operands:
         problem = kernel.problem
         worthwhile = problem.positions >= _WORTH_PANELS or not problem.trains
         lazy = problem.trains and kernel.is_weight_bound
-        self.forward = Panels(forward, worthwhile=worthwhile, lazy=lazy)
+        self.forward: Callable[[Array, Array], Array] = (
+            (lambda left, out: thin_product(left, forward, out))
+            if lazy and is_thin(problem.positions, *forward.shape[-2:])
+            else Panels(forward, worthwhile=worthwhile, lazy=lazy).times
+        )
         lazy = lazy or not (problem.trains and problem.propagates)
-        self.backward = Panels(backward, worthwhile=worthwhile, lazy=lazy)
+        self.backward = Panels(backward, worthwhile=worthwhile, lazy=lazy).times
 
 
 class Kernel:
@@ -139,10 +140,6 @@ def each_chunk(function: Callable[[Box], object], work: Sequence[Sequence[Box]])
 
 
 def added(total: Array | None, addend: Array | None) -> Array | None:
-    """Both are dense, with their axes in the same order."""
-    if total is None:
+    if total is None or addend is None:
         return addend
-    if addend is not None:
-        totals, addends = (array.ravel("K") for array in (total, addend))
-        in_blocks(lambda s: do(np.add, totals[s], addends[s], out=totals[s]), totals, arrays=0)
-    return total
+    return add_into(total, total, addend)

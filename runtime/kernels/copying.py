@@ -1,8 +1,13 @@
 """Copies between arrays whose axes lie in different orders."""
 
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
 from ..arrays import Array, empty
-from ..tape import put
-from ..threads import parallel, shares
+from ..tape import do, put
+from ..threads import parallel, shares, spans
 
 _BLOCK = 1 << 16  # Elements that stay in the cache while they are read across their grain.
 _SHORT = 10
@@ -33,6 +38,25 @@ def copy_into(target: Array, source: Array) -> None:
                 put(target[block, *lane], source[block, *lane])
 
     parallel(copy, shares(len(target), target.size))
+
+
+def zeros(shape: Sequence[int]) -> Array:
+    flat = empty((prod(shape),))
+    parallel(lambda share: put(flat[share], 0), shares(len(flat), len(flat)))
+    return flat.reshape(shape)
+
+
+def add_into(out: Array, first: Array, second: Array) -> Array:
+    """`np.add` on the free threads."""
+    pieces = len(shares(max(out.shape, default=1), 2 * out.size))
+    if pieces == 1:
+        do(np.add, first, second, out=out)
+        return out
+    # The outermost axis that is long enough to be cut evenly.
+    axis = max(range(out.ndim), key=lambda i: (min(out.shape[i], 4 * pieces), out.strides[i]))
+    a, b, c = (array.swapaxes(0, axis) for array in (first, second, out))
+    parallel(lambda s: do(np.add, a[s], b[s], out=c[s]), spans(len(c), pieces))
+    return out
 
 
 def contiguous(array: Array) -> Array:

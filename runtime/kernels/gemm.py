@@ -15,7 +15,7 @@ from ..arrays import Array, empty
 from ..tape import do, put
 from ..threads import BLOCK, blas_libraries, parallel, shares, spans
 from .channels import constant
-from .copying import contiguous
+from .copying import contiguous, copy_into
 
 SMALL_PRODUCT = 10**6  # The most multiply-adds that OpenBLAS takes as small.
 _PANEL = 64  # Columns that its small kernel holds in registers, for 6 rows.
@@ -57,16 +57,28 @@ def _shared(
     return result
 
 
+def is_better_transposed(rows: int, columns: int) -> bool:
+    """Whether a small result is computed sooner as its transpose."""
+    return _speed(rows) > 1.05 * _speed(columns)
+
+
+def _speed(columns: int) -> float:
+    """The kernel takes four vectors of 16 columns at once, and is slower on fewer."""
+    panels, rest = divmod(columns, _PANEL)
+    return columns / (panels * _PANEL + (0, 32, 48, 58, 64)[-(-rest // 16)] + 6 * (rest % 16 > 0))
+
+
 def summed_products(left: Array, right: Array, out: Array | None = None) -> Array:
     """`gemm` for a weight gradient: the inner axis runs over the positions of a batch."""
     (rows, inner), columns = left.shape[-2:], right.shape[-1]
     is_row_major = right.strides[-1] == right.itemsize
     if inner * rows * columns <= SMALL_PRODUCT or inner == 1 or not favours_small_products():
         return gemm(left, right, out)
-    if SMALL_PRODUCT // (rows * columns) >= 96:
-        return _shared(_in_short_runs, left, right, out)
-    if is_row_major and inner * columns <= _IN_PLACE:
+    is_small = SMALL_PRODUCT // (rows * columns) >= 96
+    if is_row_major and inner * columns <= (_IN_PLACE // 2 if is_small else _IN_PLACE):
         return _shared(lambda a, b, c: _multiply(a, b[..., None, :, :], c), left, right, out)
+    if is_small:
+        return _shared(_in_short_runs, left, right, out)
     if inner <= _SHALLOW:
         return _shared(_rearranged, left, right, out)
     return gemm(left, right, out)
@@ -120,9 +132,21 @@ def summed(terms: Array, out: Array | None = None) -> Array:
     return out
 
 
-def streamed_product(left: Array, right: Array) -> Array:
-    """A few rows times a large row-major matrix, which is read once and where it lies."""
-    return _shared(_streamed, left, right, None) if favours_small_products() else gemm(left, right)
+def is_thin(rows: int, inner: int, columns: int) -> bool:
+    """Whether the left side and the result are much smaller than the right side."""
+    return rows > 1 and 2 * rows * (inner + columns) <= inner * columns >= _IN_PLACE
+
+
+def thin_product(left: Array, right: Array, out: Array | None = None) -> Array:
+    """A few rows times a large matrix, which is read once and where it lies."""
+    out = empty((*left.shape[:-1], right.shape[-1])) if out is None else out
+    if right.strides[-2] == right.itemsize:
+        copy_into(out, Panels(left.mT).times(right.mT).mT)
+    elif right.ndim == 2 and favours_small_products():
+        _shared(_streamed, left, right, out)
+    else:
+        gemm(left, right, out)
+    return out
 
 
 def _streamed(left: Array, right: Array, out: Array) -> None:

@@ -8,8 +8,8 @@ from typing import Any, cast
 import numpy as np
 
 from ..arrays import Array, empty
-from ..tape import do, put, zeros
-from ..threads import parallel
+from ..tape import do
+from ..threads import parallel, shares
 from .convolution import (
     MOVE,
     RUN,
@@ -21,9 +21,9 @@ from .convolution import (
     each_chunk,
     product_cost,
 )
-from .copying import contiguous, copy_into
-from .gemm import gemm, summed_products
-from .windows import Box, clear_outside, extents, overlap, padded, strided
+from .copying import contiguous, copy_into, zeros
+from .gemm import gemm, is_thin, summed_products, thin_product
+from .windows import Box, Window, clear_outside, extents, overlap, padded, strided
 
 _CHUNK = 600_000  # Elements of the columns and the output that are worked on at once.
 _FEWEST_ROWS = 384  # In a chunk, so that reading large weights is worth it.
@@ -129,19 +129,20 @@ class Im2col(_Unfolded):
         taps = range(rank, 2 * rank)
         windows = windows.transpose(-2, *range(rank), -3, *taps, -1)
         columns = empty(windows.shape)
-        put(columns, windows)
+        copy_into(columns, windows)
         return columns.reshape(self.groups, -1, self.window.taps * self.group_channels)
 
     def _multiply(self, columns: Array, packed: Operands, y: Array) -> None:
-        packed.forward.times(columns, y)
+        packed.forward(columns, y)
 
     def _fold(self, dx: Array, dy: Array, packed: Operands, box: Box) -> None:
         taps, by_group = self.window.taps, (self.groups, self.group_channels)
         columns = empty((taps, *extents(box), *dx.shape[-2:]))
-        packed.backward.times(dy, columns.reshape(taps, -1, *by_group).swapaxes(1, 2))
-        for column, (outputs, inputs) in zip(columns, self.window.reaches(box), strict=True):
-            target = dx[inputs]
-            do(np.add, target, column[outputs], out=target)
+        packed.backward(dy, columns.reshape(taps, -1, *by_group).swapaxes(1, 2))
+        parallel(
+            lambda items: _add_taps(self.window, dx[..., items, :], columns[..., items, :], box),
+            shares(dx.shape[-2], 2 * columns.size),
+        )
 
 
 class Pointwise(Kernel):
@@ -160,7 +161,7 @@ class Pointwise(Kernel):
         y = empty((*x.shape[:-1], self.problem.outputs))
 
         def convolve(box: Box) -> None:
-            packed.forward.times(_by_group(x[box], self.groups), _by_group(y[box], self.groups))
+            packed.forward(_by_group(x[box], self.groups), _by_group(y[box], self.groups))
             finish(y[box])
 
         each_chunk(convolve, _chunks(self, x.shape[-2]))
@@ -177,7 +178,7 @@ class Pointwise(Kernel):
         if packed is None:
             return None
         dx = sampled = empty((*dy.shape[:-1], self.problem.channels))
-        packed.backward.times(rows, _by_group(sampled, self.groups))
+        packed.backward(rows, _by_group(sampled, self.groups))
         if self.window.size != self.window.out:
             dx = zeros((*self.window.size, *sampled.shape[-2:]))
             copy_into(self._sampled(dx), sampled)
@@ -207,7 +208,8 @@ class Planar(_Unfolded):
         return weights.reshape(self.groups, self.group_outputs, -1)
 
     def _multiply(self, columns: Array, packed: Array, y: Array) -> None:
-        gemm(columns, packed.swapaxes(1, 2), y)
+        multiply = thin_product if is_thin(*columns.shape[1:], self.group_outputs) else gemm
+        multiply(columns, packed.swapaxes(1, 2), y)
 
     def _weight_gradient(self, dy: Array, columns: Array, dw: Array | None) -> Array:
         if self.problem.weights > _CHUNK:
@@ -253,7 +255,7 @@ class Planar(_Unfolded):
         for tap in range(min(stride, window.kernel[-1])):
             target = columns[(slice(None),) * (1 + rank) + (slice(tap, None, stride),)]
             offset = corner + tap * dilation % stride * phase + tap * dilation // stride * pixel
-            put(target, strided(source, target.shape, strides, offset))
+            copy_into(target, strided(source, target.shape, strides, offset))
         return columns.reshape(self.groups, self.group_channels * window.taps, -1).swapaxes(1, 2)
 
     def _blank_gradient(self, batch: int) -> Array:
@@ -264,9 +266,16 @@ class Planar(_Unfolded):
         columns = gemm(packed.swapaxes(1, 2), dy.swapaxes(1, 2))
         columns = columns.reshape(dx.shape[-1], self.window.taps, *extents(box), dx.shape[-2])
         columns = columns.transpose(*range(1, columns.ndim), 0)
-        for column, (outputs, inputs) in zip(columns, self.window.reaches(box), strict=True):
-            target = dx[inputs]
-            do(np.add, target, column[outputs], out=target)
+        parallel(
+            lambda planes: _add_taps(self.window, dx[..., planes], columns[..., planes], box),
+            shares(dx.shape[-1], 3 * columns.size),
+        )
+
+
+def _add_taps(window: Window, dx: Array, columns: Array, box: Box) -> None:
+    for column, (outputs, inputs) in zip(columns, window.reaches(box), strict=True):
+        target = dx[inputs]
+        do(np.add, target, column[outputs], out=target)
 
 
 def _chunks(kernel: Kernel, batch: int) -> Sequence[Sequence[Box]]:

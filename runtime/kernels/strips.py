@@ -10,7 +10,7 @@ from ..threads import parallel, shares, spans
 from .channels import blocks
 from .convolution import MOVE, RUN, Finish, Learning, Operands, product_cost
 from .copying import copy_into
-from .gemm import stacked_products, summed
+from .gemm import is_better_transposed, stacked_products, summed
 from .im2col import Im2col
 from .windows import clear_outside, extents, overlap, strided
 
@@ -46,7 +46,7 @@ class Strips(Im2col):
         def convolve(span: slice) -> None:
             windows, piece = self._windows(images, span), y[:, span]
             for rows in blocks(piece, arrays=_PASSES):
-                packed.forward.times(windows[rows], _by_row(piece[rows]))
+                packed.forward(windows[rows], _by_row(piece[rows]))
                 finish(piece[rows])
 
         parallel(convolve, self._spans(x.shape[2]))
@@ -57,14 +57,17 @@ class Strips(Im2col):
     ) -> Array | None:
         if learning:
             images, pieces = self._images(learning.x), self._spans(dy.shape[2])
-            terms = empty((len(pieces), learning.dw[0].size, len(learning.dw)))
+            shape = len(learning.dw), learning.dw[0].size
+            flipped = is_better_transposed(*shape)
+            terms = empty((len(pieces), *(shape[::-1] if flipped else shape)))
 
             def differentiate(index: int) -> None:
-                windows = self._windows(images, pieces[index]).swapaxes(1, 2)
-                stacked_products(windows, _by_row(dy[:, pieces[index]]), terms[index])
+                sides = _by_row(dy[:, pieces[index]]), self._windows(images, pieces[index])
+                left, right = sides[::-1] if flipped else sides
+                stacked_products(left.swapaxes(1, 2), right, terms[index])
 
             parallel(differentiate, range(len(pieces)))
-            self._store(summed(terms).T, learning.dw)
+            self._store(summed(terms).T if flipped else summed(terms), learning.dw)
         return None if packed is None else super().backward(dy, packed, None)
 
     def _rows(self, batch: int) -> int:

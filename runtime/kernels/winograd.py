@@ -16,6 +16,7 @@ import numpy as np
 from ..arrays import Array, Shape, constant_array, empty
 from ..tape import do, put
 from ..threads import parallel, shares, spans
+from .channels import as_rows, blocks, repeated
 from .convolution import (
     CALL,
     MOVE,
@@ -33,7 +34,7 @@ from .gemm import Panels, apply_small, gemm, in_row_blocks, summed, summed_produ
 from .windows import Box, Window, extents, overlap, strided
 
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # And infinity. More would cost too much precision.
-_CHUNK = 1_000_000  # Elements of the transformed tiles that are worked on at once.
+_CHUNK = 400_000  # Elements of the transformed tiles that are worked on at once.
 _FILTER_BLOCK = 150_000  # Weights that are transformed at once.
 _FILTERS = 512
 _FEWEST_ROWS = 256  # Tiles in a chunk, so that reading large weights is worth it.
@@ -241,7 +242,7 @@ class Winograd(Kernel):
             )
             apply_small(across, windows, tiles[:, :, share].transpose(0, 2, 3, 1, 4))
 
-        parallel(evaluate, shares(rows, tiles.size))
+        parallel(evaluate, blocks(tiles.swapaxes(0, 2), arrays=2))
         return tiles
 
     def _multiply(self, tiles: Array, weights: Panels) -> Array:
@@ -259,7 +260,7 @@ class Winograd(Kernel):
         self, tiles: Array, image: Array, box: Box, axes: list[Transform], finish: Finish | None
     ) -> None:
         (down, across), (m, n) = (axis.outputs for axis in axes), self.tile
-        t, _, rows, columns, pixel = tiles.shape
+        t, _, _, columns, pixel = tiles.shape
         targets = image[box[0].start * m : box[0].stop * m, box[1].start * n : box[1].stop * n]
 
         def interpolate(share: slice) -> None:
@@ -276,7 +277,7 @@ class Winograd(Kernel):
             if finish:
                 finish(target)
 
-        parallel(interpolate, shares(rows, tiles.size))
+        parallel(interpolate, blocks(tiles.swapaxes(0, 2), arrays=2))
 
 
 class UnpaddedWinograd(Winograd):
@@ -331,8 +332,10 @@ class DepthwiseWinograd(Winograd):
         return packed
 
     def _multiply(self, tiles: Array, weights: Any) -> Array:
-        pixels = tiles.reshape(self.points, -1, self.groups)
-        do(np.multiply, pixels, weights, out=pixels)
+        rows = tiles.reshape(
+            self.points, -1, as_rows(tiles[0, 0].reshape(-1, self.groups), 512).shape[1]
+        )
+        do(np.multiply, rows, repeated(weights, rows.shape[2]), out=rows)
         return tiles
 
     def _weight_gradient(self, diffs: Array, pixels: Array) -> Array:

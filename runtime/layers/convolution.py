@@ -9,12 +9,12 @@ import numpy as np
 from protolint.layers import convolution as specs
 
 from ..arrays import empty
-from ..kernels.channels import Epilogue, channel_sums
+from ..kernels.channels import Epilogue, masked_sums
 from ..kernels.choice import choose_kernel
 from ..kernels.convolution import Learning, Problem
-from ..kernels.copying import contiguous
+from ..kernels.copying import contiguous, zeros
 from ..kernels.windows import Window
-from ..tape import do, zeros
+from ..tape import do
 from .base import Array, Context, Diffs, Layer, Layout, Shape
 from .scale import ChannelAffine
 
@@ -130,23 +130,35 @@ class Convolution(_Windowed):
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
         return [
-            self.differentiate(diff, bottom, self._filters.packed if wanted else None, context)
+            self.differentiate(diff, bottom, self._filters.packed if wanted else None, context)[0]
             for diff, bottom, wanted in zip(diffs, bottoms, self.node.propagate_down, strict=True)
         ]
 
     def differentiate(
-        self, diff: Array, bottom: Array, packed: Any, context: Context
-    ) -> Array | None:
-        """Without `packed`, only the parameters' gradients are computed."""
+        self,
+        diff: Array,
+        bottom: Array,
+        packed: Any,
+        context: Context,
+        rectified: Array | None = None,
+    ) -> Diffs:
+        """The gradient of the bottom, if there is `packed`, and that of the convolution's result.
+
+        `rectified` is the top, if a ReLU made it.
+        """
         weights, *biases = self.params
         dy = contiguous(self._inward(diff))
-        if biases and biases[0].learns:
-            context.accumulate(biases[0], channel_sums(dy))
+        signs = None if rectified is None else contiguous(self._inward(rectified))
+        learners = [bias for bias in biases if bias.learns]
+        if learners or signs is not None:
+            dy, sums = masked_sums(dy, signs, *[None] * len(learners))
+            for bias, gradient in zip(learners, sums, strict=True):
+                context.accumulate(bias, gradient)
         dw = context.ledger.room(weights) if weights.learns else None
         dx = self._gradients(dy, packed, None if dw is None else Learning(self._inward(bottom), dw))
         if dw is not None:
             context.accumulate(weights, dw)
-        return None if dx is None else self._outward(dx)
+        return [None if dx is None else self._outward(dx), self._outward(dy)]
 
     def _gradients(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:
         return self.kernel.backward(dy, packed, learning)

@@ -13,7 +13,7 @@ from ..checks.fork_fields import refuse_fork_fields
 from ..data.feed import Prefetcher, Stream
 from ..data.probe import open_feed
 from ..fillers import fill
-from ..tape import zeros
+from ..kernels.copying import zeros
 from ..threads import free_threads
 from .base import Array, Context, Diffs, Layer, Shape
 

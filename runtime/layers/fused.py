@@ -70,9 +70,8 @@ class _Convolution(_Fused):
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
-        diff = rectified_gradient(diffs[0], tops[0])
         packed = self._filters.packed if self.node.propagate_down[0] else None
-        return [self._head.differentiate(diff, bottoms[0], packed, context), diff]
+        return self._head.differentiate(diffs[0], bottoms[0], packed, context, tops[0])
 
 
 class _Normalization(_Fused):

@@ -6,8 +6,7 @@ from protolint.layers import addons, segmentation
 
 from ..arrays import empty, oriented
 from ..kernels.channels import affine, channel_sums
-from ..kernels.copying import contiguous
-from ..tape import zeros
+from ..kernels.copying import contiguous, zeros
 from .base import Array, Context, Diffs, Layer, Layout
 from .convolution import Convolution
 from .indices import checked_indices

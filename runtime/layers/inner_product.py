@@ -6,8 +6,7 @@ from protolint.layers import dense as specs
 
 from ..kernels.channels import affine, column_sums
 from ..kernels.convolution import added
-from ..kernels.copying import contiguous
-from ..kernels.gemm import Panels, streamed_product, summed_products
+from ..kernels.gemm import Panels, is_thin, summed_products, thin_product
 from ..tape import do
 from .base import Array, Context, Diffs, Layer
 
@@ -29,10 +28,7 @@ class InnerProduct(Layer):
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         x, weights = bottoms[0].reshape(-1, self._inputs), self._matrix(self.params[0].value)
-        if self._is_thin(x) and not self.spec.transpose:
-            y = contiguous(Panels(x.T).times(weights).T)  # The weights are read where they lie.
-        else:
-            y = Panels(weights.T, worthwhile=len(x) > _FEW_ROWS, lazy=True).times(x)
+        y = _product(x, weights.T)
         return [affine(y, None, self.params[1].value) if self.spec.bias_term else y]
 
     def backward(
@@ -49,25 +45,17 @@ class InnerProduct(Layer):
                 context.accumulate(weights, summed_products(left, right, room))
             else:
                 _add_product(left, right, do(weights.open_gradient)[0])
-        if not self.node.propagate_down[0]:
-            return [None]
-        matrix = self._matrix(weights.value)
-        if self._is_thin(x) and matrix.flags.c_contiguous:
-            return [streamed_product(dy, matrix)]
-        return [Panels(matrix, worthwhile=len(x) > _FEW_ROWS, lazy=True).times(dy)]
-
-    def _is_thin(self, x: Array) -> bool:
-        """Whether the batch is so small that reading the weights is much of the work."""
-        return (
-            len(x) > 1
-            and len(x) <= _FEW_ROWS
-            and self.params[0].count > _SHARED_WEIGHTS
-            and len(x) * 6 <= self.spec.num_output
-        )
+        return [_product(dy, self._matrix(weights.value)) if self.node.propagate_down[0] else None]
 
     def _matrix(self, weights: Array) -> Array:
         """(outputs, inputs)"""
         return weights.T if self.spec.transpose else weights
+
+
+def _product(rows: Array, matrix: Array) -> Array:
+    if is_thin(len(rows), *matrix.shape) and len(rows) <= _FEW_ROWS:
+        return thin_product(rows, matrix)
+    return Panels(matrix, worthwhile=len(rows) > _FEW_ROWS, lazy=True).times(rows)
 
 
 def _add_product(left: Array, right: Array, target: Array) -> None:

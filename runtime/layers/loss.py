@@ -7,7 +7,7 @@ from protolint.layers import loss as specs
 from ..arrays import empty
 from ..kernels.blocks import blockwise
 from ..kernels.channels import constant
-from ..tape import zeros
+from ..kernels.copying import zeros
 from .activation import sigmoid, softplus
 from .base import Array, Context, Diffs, Layer, Layout
 from .indices import checked_indices, flat_positions

@@ -10,6 +10,7 @@ from ..arrays import empty, frozen
 from ..kernels.channels import constant, in_blocks
 from ..kernels.copying import copy_into
 from ..tape import do
+from ..threads import parallel, shares
 from .base import Array, Context, Diffs, Layer, Layout
 
 _OPERATIONS = {"SUM": np.add, "PROD": np.multiply, "MAX": np.maximum}
@@ -104,8 +105,13 @@ class Concat(Layer):
         shape = list(bottoms[0].shape)
         shape[self._axis] = self._places[-1][-1].stop
         y = empty(shape)
-        for place, bottom in zip(self._places, bottoms, strict=True):
-            copy_into(y[place], bottom)
+        pairs = list(zip(self._places, bottoms, strict=True))
+
+        def join(rows: slice) -> None:
+            for place, bottom in pairs:
+                copy_into(y[place][rows], bottom[rows])
+
+        parallel(join, shares(len(y), 2 * y.size) if self._axis else [slice(None)])
         return [y]
 
     def backward(

@@ -1,5 +1,6 @@
 """BatchNorm, alone or with the Scale and ReLU that usually follow it."""
 
+from functools import reduce
 from math import prod
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from protolint.layers import normalization as specs
 
 from ..arrays import empty, frozen
-from ..kernels.channels import affine, combination, paired_sums
+from ..kernels.channels import affine, combination, masked_sums
 from ..kernels.copying import contiguous
 from ..tape import do
 from .base import Array, Context, Diffs, Layout, Param
@@ -37,6 +38,10 @@ class BatchNorm(ChannelAffine):
     def is_affine(self) -> bool:
         return self.spec.use_global_stats
 
+    def arrange(self) -> None:
+        shape = self.bottom_shapes[0]
+        self._count = prod(shape[:1] + shape[2:])
+
     def coefficients(self) -> tuple[Array, Array]:
         mapping = np.empty((4, self.params[0].count), np.float32)
         self._map_running(self.learned, mapping)
@@ -64,7 +69,7 @@ class BatchNorm(ChannelAffine):
             mapping = empty((4, x.shape[-1]))
             do(self._map_running, learned, mapping)
         else:
-            mapping = context.jointly(paired_sums(x, x), settle)
+            mapping = context.jointly(masked_sums(x, None, x, None), settle)
         out = None
         if context.differentiated:
             context.saved, out = (x, mapping), empty(x.shape)
@@ -85,44 +90,40 @@ class BatchNorm(ChannelAffine):
         """
         x, mapping = context.saved
         signs = None if rectified is None else _channels_last(rectified)
-        dy, sums = paired_sums(_channels_last(diff), x, signs)
+        dy, sums = masked_sums(_channels_last(diff), signs, x, None)
 
         def settle(parts: list[Array]) -> Array:
-            numbers = empty(mapping.shape)
+            numbers = empty((3, mapping.shape[1]))
             do(self._learn, parts, mapping, learned, numbers)
             return numbers
 
         numbers = context.jointly(sums, settle)
-        shown = _channels_restored(affine(frozen(dy), numbers[3], None)) if shows_diff else None
+        shown = None
+        if shows_diff:
+            shown = _channels_restored(
+                affine(frozen(dy), learned[0].value, None) if learned else frozen(dy)
+            )
+            dy = dy if learned else frozen(dy)
         if self.spec.use_global_stats:
             return [_channels_restored(affine(dy, numbers[0], None)), shown]
-        return [_channels_restored(combination(dy, x, numbers[:3])), shown]
+        return [_channels_restored(combination(dy, x, numbers)), shown]
 
     def _learn(self, sums: list[Array], mapping: Array, learned: list[Param], out: Array) -> None:
-        """Also find the gradients: `dy * out[0] + x * out[1] + out[2]`, and `dy * out[3]`."""
+        """Also find the gradient: `dy * out[0] + x * out[1] + out[2]`."""
         mean, gain, scale, _ = mapping
-        along_one, along_x = _total(sums)
+        along_x, along_one = reduce(np.add, sums)
         along_x = (along_x - mean * along_one) * gain  # Now against the normalised values.
         for param, gradient in zip(learned, (along_x, along_one), strict=False):
             param.add_gradient(gradient)
-        share = scale / -self._count()
-        slope = share * gain * along_x
-        out[0], out[1], out[2], out[3] = (
-            scale,
-            slope,
-            share * along_one - slope * mean,
-            scale / gain,
-        )
+        out[0], share = scale, scale / -self._count
+        slope = np.multiply(share * gain, along_x, out=out[1])
+        np.subtract(share * along_one, slope * mean, out=out[2])
 
     def _map(self, mean: Array, variance: Array, learned: list[Param], out: Array) -> None:
-        gain = 1 / np.sqrt(variance + self.spec.eps)
-        scale = gain * learned[0].value if learned else gain
-        shift = (learned[1].value if learned[1:] else 0) - mean * scale
-        out[0], out[1], out[2], out[3] = mean, gain, scale, shift
-
-    def _count(self) -> int:
-        shape = self.bottom_shapes[0]
-        return prod(shape) // shape[1]
+        out[0] = mean
+        gain = np.reciprocal(np.sqrt(variance + self.spec.eps), out=out[1])
+        scale = np.multiply(gain, learned[0].value if learned else 1, out=out[2])
+        np.subtract(learned[1].value if learned[1:] else 0, mean * scale, out=out[3])
 
     def _map_running(self, learned: list[Param], out: Array) -> None:
         means, variances, weight = (param.value for param in self.params[:3])
@@ -132,23 +133,21 @@ class BatchNorm(ChannelAffine):
     def _map_batch(
         self, parts: list[tuple[Array, Array]], learned: list[Param], out: Array
     ) -> None:
-        """Each part is values, and their sums and those of their squares."""
-        count = self._count()
-        mean, mean_square = _total([sums for _, sums in parts]) / count
+        """Each part is values, and the sums of their squares and of themselves."""
+        count = self._count
+        mean_square, mean = reduce(np.add, [sums for _, sums in parts]) / count
         variance = mean_square - mean * mean
         (far,) = (mean_square > _FAR_OFF_CENTRE * variance).nonzero()
         if len(far):
             values = np.concatenate([x.reshape(-1, len(mean))[:, far] for x, _ in parts])
             mean[far], variance[far] = values.mean(0, np.float64), values.var(0, np.float64)
         self._map(mean, variance, learned, out)
-        unbiased = variance * (count / (count - 1) if count > 1 else 1)
-        for param, addend in zip(self.params[:3], (mean, unbiased, 1), strict=True):
-            param.value[...] = param.value * self.spec.moving_average_fraction + addend
+        variance *= count / max(1, count - 1)
+        for param, addend in zip(self.params, (mean, variance, 1), strict=False):
+            total = param.value
+            total *= self.spec.moving_average_fraction
+            total += addend
             param.touch()
-
-
-def _total(sums: list[Array]) -> Array:
-    return sum(sums[1:], sums[0].astype(np.float64))
 
 
 def _channels_last(array: Array) -> Array:

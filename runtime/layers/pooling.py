@@ -9,8 +9,8 @@ from protolint.layers.window import Geometry
 
 from ..kernels import pooling
 from ..kernels.bands import apply_spatially, window_means
+from ..kernels.copying import zeros
 from ..kernels.windows import Window
-from ..tape import zeros
 from .base import Array, Context, Diffs, Layer, Layout, Shape
 
 

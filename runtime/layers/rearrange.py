@@ -10,7 +10,8 @@ from protolint.layers import joining as specs
 
 from ..arrays import empty, oriented
 from ..kernels.blocks import add_rows
-from ..tape import do, put, zeros
+from ..kernels.copying import add_into, copy_into, zeros
+from ..tape import do, put
 from .base import Array, Context, Diffs, Layer, Layout
 from .indices import checked_indices, take_rows
 
@@ -54,7 +55,7 @@ class Split(Rearrangement):
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
         total = empty(diffs[0].shape)
-        return [reduce(lambda so_far, diff: do(np.add, so_far, diff, out=total), diffs)]
+        return [reduce(lambda so_far, diff: add_into(total, so_far, diff), diffs)]
 
 
 class Silence(Rearrangement):
@@ -121,7 +122,7 @@ class Crop(Rearrangement):
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
         gradient = zeros(context.saved)
-        put(self._cut(gradient), diffs[0])
+        copy_into(self._cut(gradient), diffs[0])
         return [gradient, None]
 
     def _cut(self, array: Array) -> Array:

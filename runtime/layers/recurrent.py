@@ -11,9 +11,9 @@ from ..arrays import empty
 from ..kernels import lstm
 from ..kernels.blocks import blockwise
 from ..kernels.channels import affine, channel_sums
-from ..kernels.copying import contiguous
+from ..kernels.copying import contiguous, zeros
 from ..kernels.gemm import Panels, favours_small_products, gemm, summed, summed_products
-from ..tape import do, put, zeros
+from ..tape import do, put
 from ..threads import parallel, shares, spans
 from .base import Array, Context, Diffs, Layer, Param
 

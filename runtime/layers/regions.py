@@ -9,7 +9,7 @@ import numpy as np
 
 from protolint.layers import rcnn as specs
 
-from ..tape import zeros
+from ..kernels.copying import zeros
 from .base import Array, Context, Diffs
 from .images import ImageLayer
 from .indices import checked_indices
