@@ -6,10 +6,10 @@ from .arrays import Array, empty
 from .kernels.copying import add_into, contiguous, copy_into
 from .storage import Param
 from .tape import do
-from .threads import Team, spans
+from .threads import Team, aligned_spans
 
 _MOST_PENDING = 1 << 18  # Elements that may wait, so that the threads meet less often.
-_WORTH_CUTTING = 1 << 14
+_WORTH_CUTTING = 1 << 16
 
 
 class Ledger:
@@ -50,7 +50,8 @@ class Ledger:
         for parts in zip(*self._team.exchange(self._part, mine), strict=True):
             opened = parts[0][1]
             assert opened
-            runs = spans(opened[0].size, len(parts) if opened[0].size >= _WORTH_CUTTING else 1)
+            size = opened[0].size
+            runs = aligned_spans(size, len(parts) if size >= _WORTH_CUTTING else 1)
             if self._part < len(runs):
                 _add_up(opened, [flat for flat, _ in parts], runs[self._part])
 

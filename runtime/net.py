@@ -2,7 +2,7 @@
 
 import os
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,7 @@ from .engine.wiring import Wiring
 from .formats.weights import FilePath, load_weights, save_weights
 from .layers.base import Layer, Settings
 from .process import next_seed
-from .threads import BLOCK, Team, default_threads, parallel
+from .threads import Team, default_threads
 
 if TYPE_CHECKING:
     from protolint.graph.weights import WeightMatch
@@ -83,7 +83,8 @@ class Net:
         seed = next_seed() if seed is None else seed
         self.settings = Settings(seed, allow_python, convolution, rank, ranks)
         wiring = Wiring(self.graph, self.settings, keep, gradients)
-        self._passes = Passes(wiring, Team(threads or default_threads()))
+        self.team = Team(threads or default_threads())
+        self._passes = Passes(wiring, self.team)
 
         nodes = self.graph.layers
         self.layers = wiring.layers
@@ -107,7 +108,7 @@ class Net:
 
     @property
     def threads(self) -> int:
-        return self._passes.team.size
+        return self.team.size
 
     def forward(
         self,
@@ -206,31 +207,6 @@ class Net:
         """Go on with the data and the random draws that follow so many forward passes."""
         for layer in self.layers:
             layer.passes = passes
-
-    def update(
-        self, rule: Callable[[int, slice, Array, Array], None], indices: Iterable[int] | None = None
-    ) -> None:
-        """Let `rule(index, span, weights, gradient)` edit each flat block of `learnable_params`."""
-        # Small blocks are one job: threads that run many small steps only hinder each other.
-        jobs: list[list[tuple[int, slice, Array, Array]]] = [[]]
-        for index in range(len(self.learnable_params)) if indices is None else indices:
-            param = self.learnable_params[index]
-            weights, gradient = param.value.reshape(-1), param.gradient.reshape(-1)
-            for start in range(0, len(weights), BLOCK // 4):
-                span = slice(start, min(start + BLOCK // 4, len(weights)))
-                block = index, span, weights[span], gradient[span]
-                if span.stop - start < BLOCK // 8:
-                    jobs[0].append(block)
-                else:
-                    jobs.append([block])
-            param.touch()
-
-        def run(job: list[tuple[int, slice, Array, Array]]) -> None:
-            for block in job:
-                rule(*block)
-
-        with self._passes.team.working():
-            parallel(run, jobs)
 
     def first_non_finite(self) -> Layer | None:
         """The first layer that gives an infinite or NaN value on the last batch."""

@@ -101,6 +101,7 @@ class _Weights:
 
 class _Gradient(Storage):
     cleared = True  # It counts as zero, whatever the array holds.
+    deferred: Array | None = None  # Or else it counts as this, which is copied on demand.
 
 
 class Param(Dimensions):
@@ -174,14 +175,23 @@ class Param(Dimensions):
         return self._gradient.cleared
 
     def clear_gradient(self) -> None:
-        self._gradient.cleared = True
+        self._gradient.cleared, self._gradient.deferred = True, None
+        if self._gradient.held:
+            self.settle_gradient()
+
+    def defer_gradient(self, values: Array) -> None:
+        """Make the gradient equal to these values, which must stay as they are until it is used."""
+        self._gradient.deferred = values
         if self._gradient.held:
             self.settle_gradient()
 
     def open_gradient(self) -> tuple[Array, bool]:
         """The gradient's array, and whether the caller must overwrite it rather than add to it."""
-        cleared, self._gradient.cleared = self._gradient.cleared, False
-        return self._shaped(self._gradient.array), cleared
+        gradient = self._gradient
+        if gradient.deferred is not None:
+            gradient.array[...], gradient.deferred = gradient.deferred, None
+        cleared, gradient.cleared = gradient.cleared, False
+        return self._shaped(gradient.array), cleared
 
     def settle_gradient(self) -> None:
         """Write out the zeros of a cleared gradient."""

@@ -252,18 +252,24 @@ def spans(length: int, pieces: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise(length * i // pieces for i in range(pieces + 1))]
 
 
+def aligned_spans(length: int, pieces: int) -> list[slice]:
+    """`spans` of a flat array that start on cache lines, so that no vector straddles two."""
+    lines = max(1, -(-length // 16))
+    return [slice(16 * s.start, min(length, 16 * s.stop)) for s in spans(lines, min(lines, pieces))]
+
+
 def shares(length: int, elements: int) -> list[slice]:
     """Cut a range into a piece for each free thread, if a job of so many elements is worth it."""
     pieces = min(free_threads(), length, elements // _WORTH_A_THREAD)
     return spans(length, pieces) if pieces > 1 else [slice(0, length)]
 
 
-def balanced(jobs: Sequence[T], costs: Sequence[float]) -> list[list[T]]:
-    """Deal jobs out to the free threads, the dearest first."""
-    hands: list[list[T]] = [[] for _ in range(min(free_threads(), len(jobs)))]
-    totals = [0.0] * len(hands)
-    for index in sorted(range(len(jobs)), key=lambda index: -costs[index]):
+def balanced(jobs: Sequence[T], elements: Sequence[int]) -> list[list[T]]:
+    """Deal jobs out to the free threads, the largest first."""
+    hands: list[list[T]] = [[] for _ in shares(len(jobs), sum(elements))]
+    totals = [0] * len(hands)
+    for index in sorted(range(len(jobs)), key=lambda index: -elements[index]):
         lightest = totals.index(min(totals))
         hands[lightest].append(jobs[index])
-        totals[lightest] += costs[index]
+        totals[lightest] += elements[index]
     return hands

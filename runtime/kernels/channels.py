@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import Array, constant_array, empty, reuse
 from ..tape import do, put
-from ..threads import BLOCK, parallel, shares, spans
+from ..threads import BLOCK, aligned_spans, parallel, shares, spans
 
 T = TypeVar("T")
 
@@ -58,14 +58,8 @@ def blocks(rows: Array, arrays: int = 3) -> list[slice]:
     """Runs of rows that fit the cache, as many for each free thread; shorter for more arrays."""
     threads = len(shares(len(rows), rows.size))
     rounds = max(1, -(-arrays * rows.size // (4 * BLOCK * threads)))
-    if rows.ndim > 1:
-        return spans(len(rows), max(1, min(len(rows), rounds * threads)))
-    lines = spans(-(-len(rows) // 16), rounds * threads)  # Each starts on a cache line.
-    return [
-        slice(16 * s.start, min(len(rows), 16 * s.stop))
-        for s in lines
-        if s.stop > s.start or not len(rows)
-    ]
+    cut = spans if rows.ndim > 1 else aligned_spans
+    return cut(len(rows), max(1, min(len(rows), rounds * threads)))
 
 
 def in_blocks(function: Callable[[slice], T], rows: Array, arrays: int = 3) -> list[T]:

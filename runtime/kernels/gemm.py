@@ -19,6 +19,7 @@ from .copying import contiguous, copy_into
 
 SMALL_PRODUCT = 10**6  # The most multiply-adds that OpenBLAS takes as small.
 _PANEL = 64  # Columns that its small kernel holds in registers, for 6 rows.
+_PAIR = 32  # It is about half as fast on a width that does not fill pairs of vectors.
 _DEEPEST = 2048  # A longer inner axis is cut, or too few rows would fit a small product.
 _CACHED = 1 << 17  # Elements of the panels that one call goes over again and again.
 _IN_PLACE = 80_000  # Elements of a right-hand side that needs no panels.
@@ -57,15 +58,10 @@ def _shared(
     return result
 
 
-def is_better_transposed(rows: int, columns: int) -> bool:
-    """Whether a small result is computed sooner as its transpose."""
-    return _speed(rows) > 1.05 * _speed(columns)
-
-
-def _speed(columns: int) -> float:
-    """The kernel takes four vectors of 16 columns at once, and is slower on fewer."""
-    panels, rest = divmod(columns, _PANEL)
-    return columns / (panels * _PANEL + (0, 32, 48, 58, 64)[-(-rest // 16)] + 6 * (rest % 16 > 0))
+def widened(columns: int) -> int:
+    """The width at which products are soonest done, if columns may be added."""
+    wider = -(-columns // _PAIR) * _PAIR
+    return wider if favours_small_products() and columns > _PAIR // 2 else columns
 
 
 def summed_products(left: Array, right: Array, out: Array | None = None) -> Array:
@@ -228,17 +224,11 @@ class Panels:
         return result
 
     def _cut(self, matrix: Array) -> Iterator[_Piece]:
-        """A last panel may be up to half as wide again."""
-        width = self._width
-        count = self.columns // width
-        if count and 0 < self.columns % width <= width // 2:
-            count -= 1
-        for start, stop, step in (0, count * width, width), (count * width, self.columns, None):
-            if stop > start:
-                shape = *matrix.shape[:-1], -1, step or stop - start
-                blocks = matrix[..., start:stop].reshape(shape).swapaxes(-2, -3)
-                for inner in spans(self.inner, -(-self.inner // _DEEPEST)):
-                    yield _Piece(inner, start, blocks[..., inner, :])
+        for start, count, width in _panel_runs(self.columns, self._width):
+            columns = matrix[..., start : start + count * width]
+            blocks = columns.reshape(*matrix.shape[:-1], count, width).swapaxes(-2, -3)
+            for inner in spans(self.inner, -(-self.inner // _DEEPEST)):
+                yield _Piece(inner, start, blocks[..., inner, :])
 
     def _times(self, left: Array, out: Array, sheets: slice, rows: slice, wanted: slice) -> None:
         """One thread's part: of the first axis, of the rows, and of the panels."""
@@ -258,6 +248,14 @@ class Panels:
                     _multiply(left[..., inner], _packed(group), term)
                     if inner.start:
                         do(np.add, target, term, out=target)
+
+
+def _panel_runs(columns: int, width: int) -> list[tuple[int, int, int]]:
+    """The first column, number and width of each run of panels."""
+    count, rest = divmod(columns, width)
+    if count and 0 < rest <= width // 2:
+        count, rest = count - 1, rest + width
+    return [run for run in ((0, count, width), (count * width, 1, rest)) if run[1] * run[2]]
 
 
 def _packed(panels: Array) -> Array:

@@ -10,13 +10,12 @@ from ..threads import parallel, shares, spans
 from .channels import blocks
 from .convolution import MOVE, RUN, Finish, Learning, Operands, product_cost
 from .copying import copy_into
-from .gemm import is_better_transposed, stacked_products, summed
+from .gemm import stacked_products, summed, widened
 from .im2col import Im2col
 from .windows import clear_outside, extents, overlap, strided
 
 _MOST_WEIGHTS = 200_000  # Each row of the output gives a gradient of them all.
 _CHUNK = 1_000_000  # Elements of the strips and the output that are worked on at once.
-_PASSES = 8
 _FEWEST_ROWS = 96  # In the product for one row of the output.
 
 
@@ -45,7 +44,7 @@ class Strips(Im2col):
 
         def convolve(span: slice) -> None:
             windows, piece = self._windows(images, span), y[:, span]
-            for rows in blocks(piece, arrays=_PASSES):
+            for rows in blocks(piece, arrays=4):
                 packed.forward(windows[rows], _by_row(piece[rows]))
                 finish(piece[rows])
 
@@ -57,17 +56,20 @@ class Strips(Im2col):
     ) -> Array | None:
         if learning:
             images, pieces = self._images(learning.x), self._spans(dy.shape[2])
-            shape = len(learning.dw), learning.dw[0].size
-            flipped = is_better_transposed(*shape)
-            terms = empty((len(pieces), *(shape[::-1] if flipped else shape)))
+            outputs, depth = len(learning.dw), learning.dw[0].size
+            # The windows can be read past their ends, to fill the vectors.
+            flipped = widened(outputs) == outputs > 16
+            shape = (depth, outputs) if flipped else (outputs, widened(depth))
+            terms = empty((len(pieces), *shape))
 
             def differentiate(index: int) -> None:
-                sides = _by_row(dy[:, pieces[index]]), self._windows(images, pieces[index])
+                windows = self._windows(images, pieces[index], 0 if flipped else shape[1] - depth)
+                sides = _by_row(dy[:, pieces[index]]), windows
                 left, right = sides[::-1] if flipped else sides
                 stacked_products(left.swapaxes(1, 2), right, terms[index])
 
             parallel(differentiate, range(len(pieces)))
-            self._store(summed(terms).T if flipped else summed(terms), learning.dw)
+            self._store(summed(terms).T if flipped else summed(terms)[:, :depth], learning.dw)
         return None if packed is None else super().backward(dy, packed, None)
 
     def _rows(self, batch: int) -> int:
@@ -93,22 +95,27 @@ class Strips(Im2col):
         clear_outside(spatial, inner)
         return images
 
-    def _windows(self, images: Array, span: slice) -> Array:
-        """(H', output columns * N, taps * C)"""
+    def _windows(self, images: Array, span: slice, extra: int = 0) -> Array:
+        """(H', output columns * N, taps * C + extra). The extra values are of no use."""
         (height, width), (down, across) = self.window.kernel, self.window.stride
         item, line, pixel, number = images.strides
         shape, run = (span.stop - span.start, *images.shape[:2]), width * images.shape[3]
-        strips = empty((*shape, run))
-        # As single elements of raw bytes, short runs are copied twice as fast.
-        raw = np.dtype((np.void, run * number))
+        padded = empty((*shape[:2], shape[2] + -(-extra // run), run))
+        strips = padded[:, :, : shape[2]]
+        put(padded[:, :, shape[2] :], 0)
         step = across * pixel
-        source = np.ndarray(shape, raw, images, span.start * step, (step, item, line))
-        put(strips.view(raw)[..., 0], source)
+        source = strided(images, strips.shape, (step, item, line, number), span.start * step)
+        put(_as_runs(strips), _as_runs(source))
         return strided(
-            strips,
-            (self.window.out[0], shape[0] * shape[1], height * run),
+            padded,
+            (self.window.out[0], shape[0] * shape[1], height * run + extra),
             (down * run * number, strips.strides[1], number),
         )
+
+
+def _as_runs(array: Array) -> Array:
+    """As single elements of raw bytes, short runs are copied twice as fast."""
+    return array.view((np.void, array.shape[-1] * array.itemsize))[..., 0]
 
 
 def _by_row(piece: Array) -> Array:

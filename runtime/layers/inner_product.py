@@ -1,6 +1,7 @@
 """The fully connected layer."""
 
 from math import prod
+from operator import call
 
 from protolint.layers import dense as specs
 
@@ -8,9 +9,11 @@ from ..kernels.channels import affine, column_sums
 from ..kernels.convolution import added
 from ..kernels.gemm import Panels, is_thin, summed_products, thin_product
 from ..tape import do
+from ..threads import free_threads, parallel
 from .base import Array, Context, Diffs, Layer
 
 _SHARED_WEIGHTS = 1 << 16  # With more, threads split the weights rather than the batch.
+_BRIEF_PRODUCTS = range(1 << 21, 1 << 26)  # Multiply-adds.
 _FEW_ROWS = 128  # Up to here, it pays to rearrange the batch and leave the weights as they are.
 
 
@@ -38,14 +41,25 @@ class InnerProduct(Layer):
         weights, *biases = self.params
         for bias in biases:
             context.accumulate(bias, column_sums(dy))
-        if weights.learns:
+
+        def learn() -> None:
             left, right = (x.T, dy) if self.spec.transpose else (dy.T, x)
-            if self.per_sample or weights.is_cleared:
+            if weights.learns and (self.per_sample or weights.is_cleared):
                 room = context.ledger.room(weights)
                 context.accumulate(weights, summed_products(left, right, room))
-            else:
+            elif weights.learns:
                 _add_product(left, right, do(weights.open_gradient)[0])
-        return [_product(dy, self._matrix(weights.value)) if self.node.propagate_down[0] else None]
+
+        def propagate() -> Array | None:
+            return _product(dy, self._matrix(weights.value)) if wanted else None
+
+        # Two threads meet less often if each takes one whole product.
+        wanted = self.node.propagate_down[0]
+        is_brief = weights.count * len(x) in _BRIEF_PRODUCTS
+        if free_threads() == 2 and is_brief and wanted and weights.learns:
+            return parallel(call, [propagate, learn])[:1]
+        learn()
+        return [propagate()]
 
     def _matrix(self, weights: Array) -> Array:
         """(outputs, inputs)"""

@@ -11,6 +11,8 @@ from ..data.paths import locate
 from ..formats import blob_files
 from ..kernels.blocks import blockwise, row_sums
 from ..kernels.channels import constant
+from ..kernels.copying import contiguous
+from ..tape import do
 from .base import Array, Context, Diffs, Layer, Layout
 from .indices import checked_indices, flat_positions
 from .loss import LOG_FLOOR, normalizer
@@ -39,7 +41,8 @@ def scale_rows(matrix: Array, factors: Array, out: Array) -> Array:
 
 
 def softmax(scores: Array, out: Array) -> Array:
-    return scale_rows(out, 1 / exponentials(scores, out), out)
+    sums = exponentials(scores, out)
+    return scale_rows(out, do(np.reciprocal, sums, out=sums), out)
 
 
 class OverClasses(Layer):
@@ -54,7 +57,7 @@ class OverClasses(Layer):
 
     def rows(self, blob: Array) -> Array:
         if self._stored_axis != blob.ndim - 1:
-            blob = np.moveaxis(blob, self._stored_axis, -1)
+            blob = contiguous(np.moveaxis(blob, self._stored_axis, -1))
         return blob.reshape(-1, blob.shape[-1])
 
     def blob(self, rows: Array, shape: tuple[int, ...]) -> Array:
@@ -81,7 +84,7 @@ class Softmax(OverClasses):
     type = "Softmax"
     spec: activation.Softmax
     reads_bottoms = False
-    recycles = True
+    recycles = repeats = True
 
     def arrange(self) -> None:
         super().arrange()
@@ -115,6 +118,7 @@ class SoftmaxLoss(OverClasses):
 class SoftmaxWithLoss(SoftmaxLoss):
     type = "SoftmaxWithLoss"
     spec: loss.SoftmaxWithLoss
+    recycles = repeats = True
 
     def setup(self) -> None:
         if len(self.node.tops) > 1:
@@ -130,25 +134,33 @@ class SoftmaxWithLoss(SoftmaxLoss):
                 raise self.error(f"needs a `class_weighting` for each of its {classes} classes")
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
-        scores, shape = self.rows(bottoms[0]), bottoms[0].shape
-        labels, counted = self.labels(bottoms[1])
-        exps = empty(scores.shape)
-        sums = exponentials(scores, exps)
-        positions, weights = flat_positions(exps, labels), self.weights(counted)
+        scores = self.rows(bottoms[0])
+        exps, total = empty(scores.shape), empty((1,))
+        rows = exponentials(scores, exps), empty((len(scores),), np.intp), empty((len(scores),))
+        do(self._score, exps, bottoms[1], *rows, total)
+        if context.differentiated:
+            context.saved = exps, rows, bottoms[0].shape
+        return [total]
+
+    def _score(
+        self, exps: Array, blob: Array, sums: Array, positions: Array, weights: Array, total: Array
+    ) -> None:
+        """Write the flat position of each row's label, the row's weight, and the loss."""
+        labels, counted = self.labels(blob)
+        positions[...], weights[...] = flat_positions(exps, labels), self.weights(counted)
         if self._class_weights is not None:
             weights *= self._class_weights[labels]
-        if context.differentiated:
-            context.saved = exps, sums, positions, weights, shape
         logs = np.log(np.maximum(exps.take(positions) / sums, _FLOAT.tiny))
-        return [0 - (logs * weights).sum()]
+        total[...] = 0 - (logs * weights).sum()
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
-        exps, sums, positions, weights, shape = context.saved
-        weights = weights * diffs[0]
-        gradient = scale_rows(exps, weights / sums, empty(exps.shape))
-        gradient.reshape(-1)[positions] -= weights
+        exps, (sums, positions, weights), shape = context.saved
+        weights = do(np.multiply, weights, diffs[0], out=empty(sums.shape))
+        factors = do(np.divide, weights, sums, out=empty(sums.shape))
+        gradient = scale_rows(exps, factors, empty(exps.shape))
+        do(np.subtract.at, gradient.reshape(-1), positions, weights)
         return [self.blob(gradient, shape), None]
 
 

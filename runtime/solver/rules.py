@@ -9,32 +9,38 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, constant_array, empty
+from ..tape import do
 
 
 class Rule:
-    """One iteration's rule. A subclass that sets `type` registers itself."""
+    """A subclass that sets `type` registers itself."""
 
     type: ClassVar[str]
     # For each array of history that a parameter has, whether it holds squares.
     squares: ClassVar[tuple[bool, ...]]
+    step_is_history = False  # Then `apply` leaves the step in the first history, and only there.
 
     def __init_subclass__(cls) -> None:
         RULES[cls.type] = cls
 
-    def __init__(self, param: Any, iteration: int) -> None:
-        self.param = param
-        self.iteration = iteration
+    def __init__(self, param: Any) -> None:
         self.momentum: float = param.momentum
+        self.momentum2: float = param.momentum2
+        self.rms_decay: float = param.rms_decay
         self.delta: float = param.delta
 
-    def apply(self, gradient: Array, history: Sequence[Array], rate: float, spare: Array) -> None:
+    def correction(self, iteration: int) -> float:
+        """A factor of the rate."""
+        return 1
+
+    def apply(self, gradient: Array, history: Sequence[Array], rate: Array) -> None:
         raise NotImplementedError
 
-    def _divide_by_root(self, values: Array, squares: Array, spare: Array, out: Array) -> None:
-        np.sqrt(squares, out=spare)
-        spare += self.delta
-        np.divide(values, spare, out=out)
+    def _divide_by_root(self, values: Array, squares: Array, rate: Array, out: Array) -> None:
+        roots = do(np.sqrt, squares, out=empty(squares.shape))
+        do(np.divide, values, do(np.add, roots, self.delta, out=roots), out=out)
+        scale(out, rate)
 
 
 RULES: dict[str, type[Rule]] = {}
@@ -43,77 +49,95 @@ RULES: dict[str, type[Rule]] = {}
 class SGD(Rule):
     type = "SGD"
     squares = (False,)
+    step_is_history = True
 
-    def apply(self, gradient: Array, history: Sequence[Array], rate: float, spare: Array) -> None:
-        gradient[...] = self._accelerate(history[0], gradient, rate)
-
-    def _accelerate(self, velocity: Array, gradient: Array, rate: float) -> Array:
-        gradient *= rate
-        velocity *= self.momentum
-        velocity += gradient
-        return velocity
+    def apply(self, gradient: Array, history: Sequence[Array], rate: Array) -> None:
+        scale(gradient, rate)
+        scale(history[0], self.momentum)
+        do(np.add, history[0], gradient, out=history[0])
 
 
 class Nesterov(SGD):
     type = "Nesterov"
+    step_is_history = False
 
-    def apply(self, gradient: Array, history: Sequence[Array], rate: float, spare: Array) -> None:
-        velocity = self._accelerate(history[0], gradient, rate)
-        gradient += np.multiply(velocity, self.momentum, out=spare)
+    def apply(self, gradient: Array, history: Sequence[Array], rate: Array) -> None:
+        super().apply(gradient, history, rate)
+        add_multiple(gradient, history[0], self.momentum)
 
 
 class AdaGrad(Rule):
     type = "AdaGrad"
     squares = (True,)
 
-    def apply(self, gradient: Array, history: Sequence[Array], rate: float, spare: Array) -> None:
+    def apply(self, gradient: Array, history: Sequence[Array], rate: Array) -> None:
         (total,) = history
-        total += np.square(gradient, out=spare)
-        self._divide_by_root(gradient, total, spare, out=gradient)
-        gradient *= rate
+        do(np.add, total, do(np.square, gradient, out=empty(total.shape)), out=total)
+        self._divide_by_root(gradient, total, rate, out=gradient)
 
 
 class RMSProp(Rule):
     type = "RMSProp"
     squares = (True,)
 
-    def apply(self, gradient: Array, history: Sequence[Array], rate: float, spare: Array) -> None:
+    def apply(self, gradient: Array, history: Sequence[Array], rate: Array) -> None:
         (mean_square,) = history
-        _track_square(mean_square, gradient, self.param.rms_decay, spare)
-        self._divide_by_root(gradient, mean_square, spare, out=gradient)
-        gradient *= rate
+        _track_square(mean_square, gradient, self.rms_decay)
+        self._divide_by_root(gradient, mean_square, rate, out=gradient)
 
 
 class AdaDelta(Rule):
     type = "AdaDelta"
     squares = (True, True)
 
-    def apply(self, gradient: Array, history: Sequence[Array], rate: float, spare: Array) -> None:
+    def apply(self, gradient: Array, history: Sequence[Array], rate: Array) -> None:
         of_gradients, of_steps = history
-        _track_square(of_gradients, gradient, self.momentum, spare)
-        np.add(of_steps, self.delta, out=spare)
-        spare /= of_gradients + self.delta
-        gradient *= np.sqrt(spare, out=spare)
-        _track_square(of_steps, gradient, self.momentum, spare)
-        gradient *= rate
+        _track_square(of_gradients, gradient, self.momentum)
+        ratio = do(np.add, of_steps, self.delta, out=empty(gradient.shape))
+        do(
+            np.divide,
+            ratio,
+            do(np.add, of_gradients, self.delta, out=empty(ratio.shape)),
+            out=ratio,
+        )
+        scale(gradient, do(np.sqrt, ratio, out=ratio))
+        del ratio
+        _track_square(of_steps, gradient, self.momentum)
+        scale(gradient, rate)
 
 
 class Adam(Rule):
     type = "Adam"
     squares = (False, True)
 
-    def apply(self, gradient: Array, history: Sequence[Array], rate: float, spare: Array) -> None:
+    def correction(self, iteration: int) -> float:
+        steps = iteration + 1
+        return float(sqrt(abs(1 - self.momentum2**steps)) / np.float32(1 - self.momentum**steps))
+
+    def apply(self, gradient: Array, history: Sequence[Array], rate: Array) -> None:
         mean, mean_square = history
-        first, second, steps = self.momentum, self.param.momentum2, self.iteration + 1
-        _track_square(mean_square, gradient, second, spare)
-        mean *= first
-        mean += np.multiply(gradient, 1 - first, out=spare)
-        self._divide_by_root(mean, mean_square, spare, out=gradient)
-        gradient *= rate * sqrt(abs(1 - second**steps)) / np.float32(1 - first**steps)
+        _track_square(mean_square, gradient, self.momentum2)
+        scale(mean, self.momentum)
+        add_multiple(mean, gradient, 1 - self.momentum)
+        self._divide_by_root(mean, mean_square, rate, out=gradient)
 
 
-def _track_square(average: Array, values: Array, decay: float, spare: Array) -> None:
-    np.square(values, out=spare)
-    spare *= 1 - decay
-    average *= decay
-    average += spare
+def scale(array: Array, factor: Array | float) -> None:
+    do(np.multiply, array, _operand(factor), out=array)
+
+
+def add_multiple(total: Array, values: Array, factor: float) -> None:
+    term = do(np.multiply, values, _operand(factor), out=empty(values.shape))
+    do(np.add, total, term, out=total)
+
+
+def _operand(factor: Array | float) -> Array:
+    """NumPy would convert a number at every call, while it holds the interpreter's lock."""
+    return factor if isinstance(factor, np.ndarray) else constant_array(np.asarray(factor))
+
+
+def _track_square(average: Array, values: Array, decay: float) -> None:
+    squares = do(np.square, values, out=empty(values.shape))
+    scale(squares, 1 - decay)
+    scale(average, decay)
+    do(np.add, average, squares, out=average)

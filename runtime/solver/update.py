@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import accumulate
 from math import sqrt
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,18 @@ import numpy as np
 from protolint.errors import ProtolintError
 from protolint.report.numbers import short_bytes
 
-from ..arrays import Array, aligned_zeros, empty
+from ..arrays import Arena, Array, aligned_zeros, empty
 from ..engine.memory import memory_limit
 from ..net import Net
-from .rules import Rule
+from ..tape import Phase, Tape, do
+from ..threads import aligned_spans, parallel, shares
+from .rules import Rule, add_multiple, scale
 
 log = logging.getLogger(__name__)
+
+_BLOCK = 70_000  # Elements that stay in the cache through all of a rule's passes.
+_CALLS = 10_000  # Elements that take as long as the calls for one block.
+_SETTINGS = attrgetter("weight_decay", "regularization_type", "clip_gradients", "iter_size")
 
 
 class Updater:
@@ -35,32 +43,71 @@ class Updater:
             aligned_zeros(blob.shape) for _ in rule.squares for blob in net.learnable_params
         ]
         self._moving = self._find_moving()
+        # What changes between repeats of the tape: the gradients' factor, then each blob's rate.
+        self._factors = np.ones(1 + len(net.learnable_params), np.float32)
+        self._lr_mults = np.array([blob.lr_mult for blob in net.learnable_params])
+        self._arenas = [Arena(smallest=1) for _ in range(net.threads)]
+        self._phases: list[Phase] = []
+        self._recorded: object = None  # The settings under which the tape was made.
 
     def set_history(self, arrays: Sequence[Array]) -> None:
+        self._recorded = None
         for array, values in zip(self.history, arrays, strict=True):
             array[...] = values
         self._moving = self._find_moving()
 
     def apply(self, iteration: int, rate: float) -> None:
         """Leaves the step that was taken in each `diff`, as Caffe does."""
+        param, blobs, team = self._param, self._net.learnable_params, self._net.team
+        rule = self.rule(param)
+        moving = [blobs[index] for index in self._moving]
+        for blob in moving:
+            blob.settle_gradient()
+        with team.working():
+            self._factors[0] = self._clipping() / param.iter_size
+            self._factors[1:] = rate * rule.correction(iteration) * self._lr_mults
+            settings = _SETTINGS(param), vars(rule), [b.binding for b in moving]
+            if settings == self._recorded:
+                team.repeat(self._phases)
+            else:
+                lasting = [self._factors, *self.history, *(a for b in moving for a in b.arrays())]
+                tape = Tape(self._arenas, (), lasting)
+                with tape.lanes[0].noting():
+                    self._update(rule)
+                self._phases, self._recorded = tape.finish(), settings
+        for index, blob in zip(self._moving, moving, strict=True):
+            blob.touch()
+            if rule.step_is_history:
+                blob.defer_gradient(self.history[index])
+
+    def _update(self, rule: Rule) -> None:
         param, blobs = self._param, self._net.learnable_params
-        rule = self.rule(param, iteration)
-        scale = self._clipping() / param.iter_size
-        is_l1 = param.regularization_type == "L1"
-        flat = [array.reshape(-1) for array in self.history]
 
-        def update(index: int, span: slice, weights: Array, gradient: Array) -> None:
-            blob, spare = blobs[index], empty(weights.shape)
-            if scale != 1:
-                gradient *= scale
+        def update(index: int, span: slice) -> None:
+            blob = blobs[index]
+            arrays = blob.value, blob.gradient, *self.history[index :: len(blobs)]
+            weights, gradient, *history = (array.reshape(-1)[span] for array in arrays)
+            if param.clip_gradients >= 0 or param.iter_size != 1:
+                scale(gradient, self._factors[0, ...])
             if decay := param.weight_decay * blob.decay_mult:
-                pull = np.sign(weights, out=spare) if is_l1 else weights
-                gradient += np.multiply(pull, decay, out=spare)
-            history = [array[span] for array in flat[index :: len(blobs)]]
-            rule.apply(gradient, history, rate * blob.lr_mult, spare)
-            weights -= gradient
+                is_l1 = param.regularization_type == "L1"
+                pull = do(np.sign, weights, out=empty(weights.shape)) if is_l1 else weights
+                add_multiple(gradient, pull, decay)
+            rule.apply(gradient, history, self._factors[1 + index, ...])
+            do(np.subtract, weights, history[0] if rule.step_is_history else gradient, out=weights)
 
-        self._net.update(update, self._moving)
+        pieces = [
+            (index, span)
+            for index in self._moving
+            for span in aligned_spans(blobs[index].count, -(-blobs[index].count // _BLOCK))
+        ]
+        sizes = [span.stop - span.start + _CALLS for _, span in pieces]
+        total = sum(sizes)
+        threads = len(shares(len(pieces), 4 * total))
+        hands: list[list[tuple[int, slice]]] = [[] for _ in range(threads)]
+        for piece, before, size in zip(pieces, accumulate(sizes, initial=0), sizes, strict=False):
+            hands[(before + size // 2) * threads // total].append(piece)
+        parallel(lambda hand: [update(*piece) for piece in hand], hands)
 
     def _find_moving(self) -> list[int]:
         """A frozen parameter is skipped, unless it has momentum left or history to keep."""

@@ -199,7 +199,8 @@ def test_a_sharing_net_follows_updates(make):
     trained, tested = make(), make(BODY, "TEST", seed=2)
     tested.share_with(trained)
     tested.forward(data=X)
-    trained.update(lambda index, span, weights, gradient: weights.fill(0.5))
+    for param in trained.learnable_params:
+        param.assign(np.full(param.shape, 0.5))
     fresh = make(BODY, "TEST")
     for param in fresh.learnable_params:
         param.data[...] = 0.5
