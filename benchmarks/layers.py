@@ -113,6 +113,6 @@ def run(bench: Bench) -> None:
                 kind = name.split()[0]
                 if bench.wants(kind):
                     backward = kind not in _NO_BACKWARD
-                    job = bench.job(model, "layer", seconds=bench.seconds / 10, backward=backward)
+                    job = bench.job(model, "layer", seconds=bench.seconds / 3, backward=backward)
                     table.add(name, {peer: w.ask(job)["ms"] for peer, w in workers.items()})
             table.add_mean()

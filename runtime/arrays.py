@@ -18,7 +18,7 @@ Shape = tuple[int, ...]
 
 _LINE = 64  # Bytes in a cache line, to which every block is aligned.
 _SMALL = 1 << 15  # Below this many bytes malloc is quicker, and it keeps its pages.
-_SLAB = 1 << 26  # Address space only: a page costs memory once it is written.
+_SLABS = 1 << 23, 1 << 28  # The usual sizes. A page costs memory only once it is written.
 
 
 class Layout(Enum):
@@ -35,6 +35,13 @@ def oriented(array: Array, layout: Layout) -> Array:
 def address(array: Array) -> int:
     start: int = array.__array_interface__["data"][0]
     return start
+
+
+def same_view(array: Array | None, other: Array | None) -> bool:
+    """Whether two arrays of one shape are the same elements of memory."""
+    if array is other or array is None or other is None:
+        return array is other
+    return (address(array), array.strides) == (address(other), other.strides)
 
 
 def owner(array: Array) -> Array:
@@ -82,7 +89,9 @@ class Arena:
             if end - start >= size:
                 self._holes[index : index + 1] = [(slab, start + size, end)] * (end - start > size)
                 return slab, start
-        memory = np.empty(max(size, _SLAB << min(len(self._slabs), 2)) + _LINE, np.uint8)
+        # Holes of different slabs never merge, so a slab has room for many such blocks.
+        wanted = max(_SLABS[0], 32 * size, sum(map(len, self._slabs)))
+        memory = np.empty(max(size, min(wanted, _SLABS[1])) + _LINE, np.uint8)
         self._holes.append((len(self._slabs), -address(memory) % _LINE, len(memory)))
         self._addresses.append(address(memory))
         self._slabs.append(memory.data)

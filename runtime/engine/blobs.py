@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from protolint.errors import ProtolintError
 
 from ..arrays import Array, Shape, empty, frozen
+from ..kernels.copying import copy_into
 from ..storage import Dimensions, Storage
 from .values import Tensor, Value
 
@@ -30,16 +31,17 @@ class Mirror:
         self.was_lent = True
         return self._storage.lend()
 
-    def pull(self, shape: Shape) -> None:
-        """Before a pass: take up the user's edits."""
+    def pull(self, shape: Shape, *, borrow: bool = False) -> None:
+        """Before a pass: take up the user's edits. Whoever would `borrow` them must copy them."""
         storage = self._storage
         if storage is None or self._stale or storage.array.shape != shape:
             return
         if (version := storage.version()) != self._version:
             self._version = version
-            copy = empty(shape)
-            copy[...] = storage.array
-            self.tensor.parts = [frozen(copy)]
+            array = storage.array
+            if not borrow:
+                copy_into(array := empty(shape), storage.array)
+            self.tensor.parts = [frozen(array)]
 
     def push(self, tensor: Tensor, shape: Shape) -> None:
         """After a pass that wrote `tensor`: an array that the user holds follows at once."""

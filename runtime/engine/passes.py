@@ -25,11 +25,14 @@ class _Forward(Schedule):
         super().__init__(steps)
         self.layers = [layer for step in steps for layer in step.members]
         computed: set[Value] = set()
-        self.given: dict[Value, None] = {}
+        first_readers = {value: step for step in steps[::-1] for value in step.bottoms}
+        given: list[Value] = []
         for step in steps:
-            self.given |= {value: None for value in step.bottoms if value not in computed}
-            self.given |= {step.tops[position]: None for position in step.layer.user_tops}
+            given += [value for value in step.bottoms if value not in computed]
+            given += [step.tops[position] for position in step.layer.user_tops]
             computed.update(step.tops)
+        # With whether a recorded stretch will copy it before anything else sees it.
+        self.given = {v: v in first_readers and first_readers[v].repeats for v in given}
         written = [top for layer in self.layers for top in wiring.tops[layer.index]]
         self.named = _by_name(written, wiring)
         self.losses = [top for top in written if top.node.loss_weight]
@@ -83,8 +86,8 @@ class Passes:
         self._backward_reached = None
         whole = schedule = self._forward_schedule(start, end)
         with self._working():
-            for value in whole.given:
-                self._load(value)
+            for value, is_copied in whole.given.items():
+                self._load(value, borrow=is_copied)
             while surprise := self.executor.forward(schedule):
                 surprise.layer.top_shapes = [top.shape for top in surprise.tops]
                 self.reshape(surprise.last + 1)
@@ -163,10 +166,10 @@ class Passes:
             self._cuts |= inside
             self._plan()
 
-    def _load(self, value: Value) -> None:
+    def _load(self, value: Value, *, borrow: bool = False) -> None:
         """Give a value what its name holds now, as Caffe's one array for the name would."""
         blob = self.wiring.blobs[value.node.name]
-        blob.data_mirror.pull(value.shape)
+        blob.data_mirror.pull(value.shape, borrow=borrow and blob.data_mirror.tensor is value.data)
         if blob.data_mirror.tensor.holds(value.shape):
             self._take(value.data, blob.data_mirror.tensor, value.shape)
         elif blob.kept:

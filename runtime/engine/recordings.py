@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import is_
 
-from ..arrays import Arena, Array, Layout, Shape, address, drawing_on, empty, frozen, oriented
+from ..arrays import Arena, Array, Layout, Shape, drawing_on, empty, frozen, oriented, same_view
 from ..storage import Param
 from ..tape import Phase, Tape
 from ..threads import Team
@@ -66,7 +66,7 @@ class Recordings:
         if not (recording and self._fits(recording, footprint.params)):
             return False
         for tensor, copy in recording.copied:
-            if len(tensor.parts) > 1 or not _same(tensor.parts[0], copy):
+            if len(tensor.parts) > 1 or not same_view(tensor.parts[0], copy):
                 tensor.export(copy)
         self._team.repeat(recording.phases)
         for tensor, parts in recording.results:
@@ -117,7 +117,7 @@ class Recordings:
         for tensor, parts in recording.in_place:
             now = tensor.parts
             if len(now) != len(parts) or not (
-                all(map(is_, now, parts)) or all(map(_same, now, parts))
+                all(map(is_, now, parts)) or all(map(same_view, now, parts))
             ):
                 return False
         return (
@@ -139,9 +139,3 @@ def _match_gradients(recording: Recording, params: Sequence[Param]) -> bool:
         if not then:
             param.settle_gradient()
     return True
-
-
-def _same(array: Array | None, other: Array | None) -> bool:
-    if array is None or other is None:
-        return array is other
-    return (address(array), array.strides) == (address(other), other.strides)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ..arrays import Array, Shape
 from ..threads import free_threads, parallel, spans
-from .copying import add_into
+from .copying import add_into, contiguous
 from .gemm import Panels, is_thin, thin_product
 from .windows import Box, Window, boxes
 
@@ -101,8 +101,11 @@ class Kernel:
         """The weights in the form that the kernel computes with."""
         raise NotImplementedError
 
+    def arrange(self, x: Array) -> Array:
+        """The input, of any strides, in the form that `forward` and `Learning` take."""
+        return contiguous(x)
+
     def forward(self, x: Array, packed: Any, finish: Finish) -> Array:
-        """`x` may have any strides."""
         raise NotImplementedError
 
     def backward(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:

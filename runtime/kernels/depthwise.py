@@ -35,12 +35,12 @@ class Depthwise(Kernel):
 
     def forward(self, x: Array, packed: Array, finish: Finish) -> Array:
         y = empty((*self.window.out, *x.shape[2:]))
-        self._correlate(self.window, contiguous(x), packed, y, finish)
+        self._correlate(self.window, x, packed, y, finish)
         return y
 
     def backward(self, dy: Array, packed: Array | None, learning: Learning | None) -> Array | None:
         if learning:
-            gradient = self._weight_gradient(dy, contiguous(learning.x))
+            gradient = self._weight_gradient(dy, learning.x)
             put(learning.dw.reshape(gradient.shape), gradient)
         return None if packed is None else self._input_gradient(dy, packed)
 

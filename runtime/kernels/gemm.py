@@ -13,17 +13,19 @@ import numpy as np
 
 from ..arrays import Array, empty
 from ..tape import do, put
-from ..threads import BLOCK, blas_libraries, parallel, shares, spans
+from ..threads import blas_libraries, parallel, shares, spans
 from .channels import constant
 from .copying import contiguous, copy_into
 
 SMALL_PRODUCT = 10**6  # The most multiply-adds that OpenBLAS takes as small.
 _PANEL = 64  # Columns that its small kernel holds in registers, for 6 rows.
 _PAIR = 32  # It is about half as fast on a width that does not fill pairs of vectors.
+_SMALL_RESULT = 1 << 16  # Elements of a result that is cheap to add up from several products.
+_RUN = 128  # The inner axis of each of those.
 _DEEPEST = 2048  # A longer inner axis is cut, or too few rows would fit a small product.
 _CACHED = 1 << 17  # Elements of the panels that one call goes over again and again.
 _IN_PLACE = 80_000  # Elements of a right-hand side that needs no panels.
-_SHALLOW = 256  # Up to this inner axis, small products beat a large one with a transposed side.
+_SHALLOW = 384  # Up to this inner axis, small products beat a large one with a transposed side.
 _STREAMS = 60  # Rows of a wide matrix that one product may read or write in the memory.
 
 
@@ -70,8 +72,8 @@ def summed_products(left: Array, right: Array, out: Array | None = None) -> Arra
     is_row_major = right.strides[-1] == right.itemsize
     if inner * rows * columns <= SMALL_PRODUCT or inner == 1 or not favours_small_products():
         return gemm(left, right, out)
-    is_small = SMALL_PRODUCT // (rows * columns) >= 96
-    if is_row_major and inner * columns <= (_IN_PLACE // 2 if is_small else _IN_PLACE):
+    is_small = rows * columns <= _SMALL_RESULT
+    if is_row_major and inner * columns <= (_IN_PLACE // (1 + (inner > 3 * _RUN))):
         return _shared(lambda a, b, c: _multiply(a, b[..., None, :, :], c), left, right, out)
     if is_small:
         return _shared(_in_short_runs, left, right, out)
@@ -86,35 +88,42 @@ def _rearranged(left: Array, right: Array, out: Array) -> None:
 
 
 def _in_short_runs(left: Array, right: Array, out: Array) -> None:
-    for index in np.ndindex(out.shape[:-2]) if out.size > BLOCK // 8 else [()]:
+    for index in np.ndindex(out.shape[:-2]) if out.size > _CACHED // 4 else [()]:
         stacked_products(left[index][..., None, :, :], right[index][..., None, :, :], out[index])
 
 
 def stacked_products(left: Array, right: Array, out: Array) -> None:
     """The sum of (..., S, M, K) times (..., S, K, N) over S, for a result that is small."""
+    for index, (lefts, rights) in enumerate(_runs(left, right, max(1, _CACHED // out.size))):
+        term = empty(out.shape) if index else out
+        count = prod(lefts.shape[-4:-2])
+        products = term[..., None, None, :, :]
+        if count > 1:
+            products = empty((*lefts.shape[:-1], out.shape[-1]))
+        if favours_small_products() and lefts.shape[-1] > 1:
+            _multiply(lefts, rights[..., None, :, :], products)
+        else:
+            gemm(lefts, rights, products)
+        if count > 1:
+            summed(products.reshape(*out.shape[:-2], count, *out.shape[-2:]), term)
+        if index:
+            do(np.add, out, term, out=out)
+
+
+def _runs(left: Array, right: Array, most: int) -> Iterator[tuple[Array, Array]]:
+    """Cut the inner axis into runs: (..., sheets, runs, M, length) and its partner, a few at once."""
     *leading, stack, rows, inner = left.shape
     columns = right.shape[-1]
-    step = SMALL_PRODUCT // (rows * columns)
-    count = -(-inner // step) if step >= 48 and favours_small_products() else 1
+    longest = max(_RUN, SMALL_PRODUCT // (rows * columns)) if favours_small_products() else inner
+    count = -(-inner // longest)
     step, longer = divmod(inner, count)
-    terms = []
     for start, runs, length in (0, longer, step + 1), (longer * (step + 1), count - longer, step):
         span = slice(start, start + runs * length)
         lefts = left[..., span].reshape(*leading, stack, rows, runs, length).swapaxes(-2, -3)
         rights = right[..., span, :].reshape(*leading, stack, runs, length, columns)
-        most = max(1, BLOCK // 2 // out.size)  # Products that are summed while in the cache.
         for part in spans(runs, -(-runs // most)) if runs else ():
             for sheet in spans(stack, -(-stack // max(1, most // runs))):
-                terms.append((lefts[..., sheet, part, :, :], rights[..., sheet, part, :, :]))
-    sums = empty((*leading, len(terms), rows, columns))
-    for index, (lefts, rights) in enumerate(terms):
-        target = out if len(terms) == 1 else sums[..., index, :, :]
-        if prod(lefts.shape[-4:-2]) == 1:
-            gemm(lefts, rights, target[..., None, None, :, :])
-        else:
-            summed(gemm(lefts, rights).reshape(*leading, -1, rows, columns), target)
-    if len(terms) > 1:
-        summed(sums, out)
+                yield lefts[..., sheet, part, :, :], rights[..., sheet, part, :, :]
 
 
 def summed(terms: Array, out: Array | None = None) -> Array:

@@ -32,10 +32,6 @@ _FEWEST_ROWS = 384  # In a chunk, so that reading large weights is worth it.
 class _Unfolded(Kernel):
     """A row of the columns is one output position of one item; R is the number of rows."""
 
-    def _source(self, x: Array) -> Array:
-        """The input as `_columns` wants it."""
-        raise NotImplementedError
-
     def _columns(self, source: Array, box: Box) -> Array:
         """(groups, R, weights of one output)"""
         raise NotImplementedError
@@ -54,22 +50,23 @@ class _Unfolded(Kernel):
     def _store(self, gradient: Array, dw: Array) -> None:
         copy_into(dw.reshape(gradient.shape), gradient)
 
+    def _batch(self, source: Array) -> int:
+        return int(source.shape[-2])
+
     def _blank_gradient(self, batch: int) -> Array:
         return zeros((*self.window.size, batch, self.problem.channels))
 
     def forward(self, x: Array, packed: Any, finish: Finish) -> Array:
-        y = empty((*self.window.out, x.shape[-2], self.problem.outputs))
-        source = self._source(x)
+        y = empty((*self.window.out, self._batch(x), self.problem.outputs))
 
         def convolve(box: Box) -> None:
-            self._multiply(self._columns(source, box), packed, _by_group(y[box], self.groups))
+            self._multiply(self._columns(x, box), packed, _by_group(y[box], self.groups))
             finish(y[box])
 
-        each_chunk(convolve, _chunks(self, x.shape[-2]))
+        each_chunk(convolve, _chunks(self, y.shape[-2]))
         return y
 
     def backward(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:
-        source = learning and self._source(learning.x)
         work = _chunks(self, dy.shape[-2])
 
         def differentiate(share: Sequence[Box]) -> tuple[Array | None, Array | None]:
@@ -77,9 +74,11 @@ class _Unfolded(Kernel):
             dw = None
             for box in share:
                 rows = _by_group(dy[box], self.groups)
-                if learning and source is not None:
+                if learning:
                     out = learning.dw if box is work[0][0] else None
-                    dw = added(dw, self._weight_gradient(rows, self._columns(source, box), out))
+                    columns = self._columns(learning.x, box)
+                    dw = added(dw, self._weight_gradient(rows, columns, out))
+                    del columns
                 if dx is not None and packed is not None:
                     self._fold(dx, rows, packed, box)
             return dx, dw
@@ -119,9 +118,6 @@ class Im2col(_Unfolded):
         by_tap = gradient.reshape(len(dw), -1, self.group_channels)
         copy_into(dw.reshape(*dw.shape[:2], -1), by_tap.swapaxes(1, 2))
 
-    def _source(self, x: Array) -> Array:
-        return contiguous(x)
-
     def _columns(self, source: Array, box: Box) -> Array:
         rank = len(box)
         windows = self.window.slide(padded(source, self.window.seen(box)), box)
@@ -156,8 +152,10 @@ class Pointwise(Kernel):
         matrices = weights.reshape(self.groups, self.group_outputs, -1)
         return Operands(matrices.swapaxes(1, 2), matrices, self)
 
+    def arrange(self, x: Array) -> Array:
+        return contiguous(self._sampled(x))
+
     def forward(self, x: Array, packed: Operands, finish: Finish) -> Array:
-        x = contiguous(self._sampled(x))
         y = empty((*x.shape[:-1], self.problem.outputs))
 
         def convolve(box: Box) -> None:
@@ -172,7 +170,7 @@ class Pointwise(Kernel):
     ) -> Array | None:
         rows = _by_group(dy, self.groups)
         if learning:
-            columns = _by_group(contiguous(self._sampled(learning.x)), self.groups)
+            columns = _by_group(learning.x, self.groups)
             dw = learning.dw.reshape(self.groups, self.group_outputs, -1)
             summed_products(rows.swapaxes(1, 2), columns, dw)
         if packed is None:
@@ -218,7 +216,10 @@ class Planar(_Unfolded):
             )
         return summed_products(columns.swapaxes(1, 2), dy).swapaxes(1, 2)  # Both are row-major.
 
-    def _source(self, x: Array) -> Array:
+    def _batch(self, source: Array) -> int:
+        return int(source.shape[-1])
+
+    def arrange(self, x: Array) -> Array:
         """(C, padded axes..., stride, last padded axis / stride, N): a tap's row is one run."""
         *seen, last = self.window.seen(self.window.whole)
         stride = self.window.stride[-1]

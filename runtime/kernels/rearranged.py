@@ -8,7 +8,7 @@ from ..arrays import Array, Shape, empty
 from ..tape import put
 from ..threads import parallel, shares
 from .convolution import CALL, MOVE, RUN, Finish, Kernel, Learning, Problem
-from .copying import contiguous
+from .copying import contiguous, put_runs
 from .windows import Window, clear_outside, overlap
 
 Chooser = Callable[[Problem], Kernel]
@@ -58,12 +58,12 @@ class SpaceToDepth(_Rearranged):
         return self._inner.pack(contiguous(blocks).reshape(len(weights), -1, *blocks.shape[-2:]))
 
     def forward(self, x: Array, packed: Any, finish: Finish) -> Array:
-        return self._inner.forward(self._deepened(x), packed, finish)
+        return self._inner.forward(x, packed, finish)
 
     def backward(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:
         window, (down, across), inner = self.window, self.window.stride, self._inner
         deep = learning and Learning(
-            self._deepened(learning.x),
+            learning.x,
             empty((self.problem.outputs, inner.group_channels, *inner.window.kernel)),
         )
         dx = inner.backward(dy, packed, deep)
@@ -97,10 +97,11 @@ class SpaceToDepth(_Rearranged):
         blocks = image.reshape(rows, down, columns, across, image.shape[2], self.groups, -1)
         return blocks.transpose(0, 2, 4, 5, *self._order(6, 1, 3))
 
-    def _deepened(self, x: Array) -> Array:
+    def arrange(self, x: Array) -> Array:
         size = tuple(n * stride for n, stride in zip(self._size, self.window.stride, strict=True))
         blocks = self._blocks(_framed(x, self.window.pad, size))
-        return _assign(empty(blocks.shape), blocks).reshape(*blocks.shape[:3], -1)
+        deep = _assign(empty(blocks.shape), blocks).reshape(*blocks.shape[:3], -1)
+        return self._inner.arrange(deep)
 
 
 class SpaceToBatch(_Rearranged):
@@ -131,12 +132,14 @@ class SpaceToBatch(_Rearranged):
         return self._inner.pack(weights)
 
     def forward(self, x: Array, packed: Any, finish: Finish) -> Array:
-        return self._woven(self._inner.forward(self._unwoven(x), packed, finish), self.window.out)
+        return self._woven(self._inner.forward(x, packed, finish), self.window.out)
 
     def backward(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:
-        learning = learning and learning._replace(x=self._unwoven(learning.x))
         dx = self._inner.backward(self._unwoven(dy), packed, learning)
         return None if dx is None else self._woven(dx, self.window.size)
+
+    def arrange(self, x: Array) -> Array:
+        return self._inner.arrange(self._unwoven(x))
 
     def _unwoven(self, image: Array) -> Array:
         down, across = self.window.dilation
@@ -168,5 +171,5 @@ def _framed(image: Array, corner: Shape, size: Shape) -> Array:
 
 
 def _assign(target: Array, source: Array) -> Array:
-    parallel(lambda rows: put(target[rows], source[rows]), shares(len(target), target.size))
+    parallel(lambda rows: put_runs(target[rows], source[rows]), shares(len(target), target.size))
     return target

@@ -2,14 +2,12 @@
 
 from math import inf
 
-import numpy as np
-
 from ..arrays import Array, empty
 from ..tape import put
 from ..threads import parallel, shares, spans
 from .channels import blocks
 from .convolution import MOVE, RUN, Finish, Learning, Operands, product_cost
-from .copying import copy_into
+from .copying import copy_into, put_runs
 from .gemm import stacked_products, summed, widened
 from .im2col import Im2col
 from .windows import clear_outside, extents, overlap, strided
@@ -39,23 +37,22 @@ class Strips(Im2col):
         return unfolding + 0.7 * product + backward + problem.propagates * self._fold_cost()
 
     def forward(self, x: Array, packed: Operands, finish: Finish) -> Array:
-        y = empty((*self.window.out, x.shape[2], self.problem.outputs))
-        images = self._images(x)
+        y = empty((*self.window.out, len(x), self.problem.outputs))
 
         def convolve(span: slice) -> None:
-            windows, piece = self._windows(images, span), y[:, span]
+            windows, piece = self._windows(x, span), y[:, span]
             for rows in blocks(piece, arrays=4):
                 packed.forward(windows[rows], _by_row(piece[rows]))
                 finish(piece[rows])
 
-        parallel(convolve, self._spans(x.shape[2]))
+        parallel(convolve, self._spans(len(x)))
         return y
 
     def backward(
         self, dy: Array, packed: Operands | None, learning: Learning | None
     ) -> Array | None:
         if learning:
-            images, pieces = self._images(learning.x), self._spans(dy.shape[2])
+            images, pieces = learning.x, self._spans(dy.shape[2])
             outputs, depth = len(learning.dw), learning.dw[0].size
             # The windows can be read past their ends, to fill the vectors.
             flipped = widened(outputs) == outputs > 16
@@ -85,7 +82,7 @@ class Strips(Im2col):
         rounds = max(1, round(width * batch / self._rows(batch) / threads))
         return spans(width, min(width, rounds * threads))
 
-    def _images(self, x: Array) -> Array:
+    def arrange(self, x: Array) -> Array:
         """(N, H, W, C), padded."""
         seen = self.window.seen(self.window.whole)
         inner, source = zip(*map(overlap, seen, x.shape), strict=True)
@@ -105,17 +102,12 @@ class Strips(Im2col):
         put(padded[:, :, shape[2] :], 0)
         step = across * pixel
         source = strided(images, strips.shape, (step, item, line, number), span.start * step)
-        put(_as_runs(strips), _as_runs(source))
+        put_runs(strips, source)
         return strided(
             padded,
             (self.window.out[0], shape[0] * shape[1], height * run + extra),
             (down * run * number, strips.strides[1], number),
         )
-
-
-def _as_runs(array: Array) -> Array:
-    """As single elements of raw bytes, short runs are copied twice as fast."""
-    return array.view((np.void, array.shape[-1] * array.itemsize))[..., 0]
 
 
 def _by_row(piece: Array) -> Array:

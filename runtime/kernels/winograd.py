@@ -141,7 +141,6 @@ class Winograd(Kernel):
         return result
 
     def forward(self, x: Array, packed: list[Any], finish: Finish) -> Array:
-        x = contiguous(x)
         y = empty((*self.window.out, x.shape[2], self.problem.outputs))
         axes = self._transforms(mirrored=False)
         weights = self._transformed(packed[0])
@@ -159,7 +158,7 @@ class Winograd(Kernel):
     ) -> Array | None:
         """dx is the mirrored convolution of dy, and dw is its gradient if x comes from above."""
         window = self.window
-        x = learning and contiguous(learning.x)
+        x = learning and learning.x
         dx = None if packed is None else empty((*window.size, dy.shape[2], self.problem.channels))
         axes = self._transforms(mirrored=True)
         weights = None if packed is None else self._transformed(packed[1])
@@ -302,8 +301,7 @@ class UnpaddedWinograd(Winograd):
         diffs = self._evaluate(dy, box, (0, 0), [axis.outputs.T for axis in axes])
         dx = None
         if learning:
-            x = contiguous(learning.x)
-            pixels = self._evaluate(x, box, window.pad, [axis.inputs for axis in axes])
+            pixels = self._evaluate(learning.x, box, window.pad, [axis.inputs for axis in axes])
             self._by_tap(self._weight_gradient(diffs, pixels), learning.dw)
             del pixels
         if packed is not None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from protolint.layers import convolution as specs
 
-from ..arrays import empty
+from ..arrays import empty, same_view
 from ..kernels.channels import Epilogue, masked_sums
 from ..kernels.choice import choose_kernel
 from ..kernels.convolution import Learning, Problem
@@ -120,11 +120,13 @@ class Convolution(_Windowed):
         self._filters.prepare()
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
-        return [self.convolve(bottom, self._filters) for bottom in bottoms]
+        return [self.convolve(bottom, self._filters, context) for bottom in bottoms]
 
-    def convolve(self, bottom: Array, filters: Filters) -> Array:
-        y = self.kernel.forward(self._inward(bottom), filters.packed, filters.epilogue)
-        return self._outward(y)
+    def convolve(self, bottom: Array, filters: Filters, context: Context) -> Array:
+        x = self.kernel.arrange(self._inward(bottom))
+        if self.kernel.problem.trains:
+            context.saved = bottom, x
+        return self._outward(self.kernel.forward(x, filters.packed, filters.epilogue))
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
@@ -155,13 +157,20 @@ class Convolution(_Windowed):
             for bias, gradient in zip(learners, sums, strict=True):
                 context.accumulate(bias, gradient)
         dw = context.ledger.room(weights) if weights.learns else None
-        dx = self._gradients(dy, packed, None if dw is None else Learning(self._inward(bottom), dw))
+        dx = self._gradients(dy, bottom, packed, dw, context)
         if dw is not None:
             context.accumulate(weights, dw)
         return [None if dx is None else self._outward(dx), self._outward(dy)]
 
-    def _gradients(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:
-        return self.kernel.backward(dy, packed, learning)
+    def _gradients(
+        self, dy: Array, bottom: Array, packed: Any, dw: Array | None, context: Context
+    ) -> Array | None:
+        if dw is None:
+            return self.kernel.backward(dy, packed, None)
+        seen, x = context.saved or (None, None)
+        if not same_view(seen, bottom):  # The user has edited it, say.
+            x = self.kernel.arrange(self._inward(bottom))
+        return self.kernel.backward(dy, packed, Learning(x, dw))
 
     def groups(self) -> int:
         return self.spec.group
@@ -172,17 +181,20 @@ class Deconvolution(Convolution):
 
     type = "Deconvolution"
 
-    def convolve(self, bottom: Array, filters: Filters) -> Array:
+    def convolve(self, bottom: Array, filters: Filters, context: Context) -> Array:
         top = self.kernel.backward(contiguous(self._inward(bottom)), filters.packed, None)
         assert top is not None
         top = contiguous(top)
         filters.epilogue(top)
         return self._outward(top)
 
-    def _gradients(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:
-        if learning:
-            self.kernel.backward(contiguous(learning.x), None, learning._replace(x=dy))
-        return None if packed is None else self.kernel.forward(dy, packed, lambda box: None)
+    def _gradients(
+        self, dy: Array, bottom: Array, packed: Any, dw: Array | None, context: Context
+    ) -> Array | None:
+        x = self.kernel.arrange(dy)
+        if dw is not None:
+            self.kernel.backward(contiguous(self._inward(bottom)), None, Learning(x, dw))
+        return None if packed is None else self.kernel.forward(x, packed, lambda box: None)
 
 
 class Im2col(_Windowed):

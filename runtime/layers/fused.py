@@ -65,7 +65,7 @@ class _Convolution(_Fused):
         self._filters.prepare()
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
-        return [self._head.convolve(bottoms[0], self._filters)]
+        return [self._head.convolve(bottoms[0], self._filters, context)]
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context

@@ -89,9 +89,11 @@ def test_every_kernel_equals_the_reference(problem, team, shrink):
         for kernel in candidates(problem):
             if kernel.cost() < inf:
                 packed = kernel.pack(weights)
-                y = kernel.forward(x, packed, lambda piece: np.add(piece, 1, out=piece))
+                y = kernel.forward(
+                    kernel.arrange(x), packed, lambda piece: np.add(piece, 1, out=piece)
+                )
                 dw = np.full_like(weights, np.nan)
-                dx = kernel.backward(dy, packed, Learning(x, dw))
+                dx = kernel.backward(dy, packed, Learning(kernel.arrange(x), dw))
                 assert_close(y, expected[0] + 1)
                 assert_close(dx, expected[1])
                 assert_close(dw, expected[2])
