@@ -57,8 +57,10 @@ class Lane:
         """The same memory, through views that do not keep the arenas from reusing it."""
         if type(item) in (list, tuple):
             return type(item)(map(self._fixed, item))
-        if not isinstance(item, np.ndarray) or not item.size:
+        if not isinstance(item, np.ndarray):
             return item
+        if not item.size:
+            return item.copy()
         if (alias := self.arena.alias(item)) is not None:
             return alias
         for arena in self.tape.arenas:
@@ -73,14 +75,14 @@ class Lane:
 
 class Tape:
     def __init__(
-        self, own: Sequence[Arena], others: Sequence[Arena], lasting: Collection[Array]
+        self, own: Sequence[Arena], arenas: Sequence[Arena], lasting: Collection[Array]
     ) -> None:
         """Each thread draws on one of the `own` arenas.
 
-        Calls may also take arrays from the `others`, `lasting` ones, and read-only constants.
+        Calls may take arrays from any of the `arenas`, `lasting` ones, and read-only constants.
         """
         self.lanes = [Lane(self, arena) for arena in own]
-        self.arenas = [*own, *others]
+        self.arenas = arenas
         self.lasting = {id(owner(array)) for array in lasting}
         self.is_complete = True
 

@@ -55,7 +55,7 @@ class Executor:
         return None
 
     def backward(self, schedule: Schedule) -> None:
-        self.backward_tapes.follow(schedule)
+        self.backward_tapes.follow(schedule, leaves_results=schedule.leaves_results)
         self._clock = perf_counter()
         for position, stretch in enumerate(schedule.stretches):
             if not stretch.footprint:
@@ -122,15 +122,21 @@ class Executor:
             self._run(segment, self._backward_part)
 
     def _run(self, segment: list[Step], work: Callable[[list[Step], int], None]) -> None:
-        if segment[0].parts == 1:
+        parts, threads = segment[0].parts, self.team.size
+
+        def take_parts(rank: int) -> None:
+            for part in range(rank, parts, threads):
+                work(segment, part)
+
+        if parts == 1:
             work(segment, 0)
         else:
-            self.team.run(partial(work, segment))
+            self.team.run(take_parts)
 
     def _forward_part(self, segment: list[Step], part: int) -> None:
         for step in segment:
             self._forward(step, part)
-            if part == 0:
+            if part % self.team.size == 0:
                 do(self._lap, False, step.first)
 
     def _backward_part(self, segment: list[Step], part: int) -> None:

@@ -22,7 +22,10 @@ class _Forward(Schedule):
     """With what a pass over these steps loads and leaves."""
 
     def __init__(self, steps: list[Step], wiring: Wiring) -> None:
-        super().__init__(steps)
+        # An Input layer has nothing to do: its tops are given.
+        super().__init__(
+            [step for step in steps if len(step.layer.user_tops) < max(1, len(step.tops))]
+        )
         self.layers = [layer for step in steps for layer in step.members]
         computed: set[Value] = set()
         first_readers = {value: step for step in steps[::-1] for value in step.bottoms}
@@ -47,6 +50,8 @@ class _Backward(Schedule):
             self.seeded += [top for top in step.tops if top not in self.written]
             self.written |= {value: None for _, value in step.receivers[::-1]}
         self.named = _by_name(self.written, wiring)
+        read = {top for step in steps for top in step.tops}
+        self.leaves_results = any(v.shows_diff or v not in read for v in self.written)
 
 
 def _by_name(values: Iterable[Value], wiring: Wiring) -> list[tuple[Blob, Value]]:
@@ -156,7 +161,7 @@ class Passes:
 
     def _backward_schedule(self, start: int, end: int) -> _Backward:
         if (start, end) not in self._backward:
-            steps = [step for step in self._range(end, start) if step.layer.differentiated]
+            steps = [step for step in self._range(end, start) if step.runs_backward]
             self._backward = {(start, end): _Backward(steps[::-1], self.wiring)}
         return self._backward[start, end]
 

@@ -2,16 +2,17 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from math import prod
 
 from ..arrays import Layout, Shape
 from ..layers.base import Layer
 from ..layers.fused import fuse
-from ..threads import spans
-from .values import Value, stored_shape
+from .values import Value, part_shapes, stored_shape
 from .wiring import Wiring
 
 WORTH_SPLITTING = 8_000_000  # Multiply-adds that repay cutting up a batch which comes whole.
+LARGEST = 1 << 21  # Elements of a passing value that one thread holds, if no backward pass follows.
 _LONGEST_CHAIN = 5
 
 
@@ -26,7 +27,7 @@ class Step:
     # After its bottoms', a fused layer gives the gradient of its first member's top, if it shows.
     shown: list[Value]
     layout: Layout = Layout.PLAIN
-    parts: int = 1  # How many threads share the batch.
+    parts: int = 1  # Into how many the batch is cut: as a rule one, or one for each thread.
     # The shapes of the arrays, by part.
     bottom_shapes: list[list[Shape]] = field(default_factory=list)
     top_shapes: list[list[Shape]] = field(default_factory=list)
@@ -43,6 +44,7 @@ class Step:
                 for values in (self.bottoms, self.tops)
             )
         )
+        self.runs_backward = self.layer.differentiated and not self.layer.is_data
         # Whether a later pass may repeat its calls of NumPy without asking it.
         self.repeats = not self.is_idle and all(member.repeats for member in self.members)
         # The values that get a gradient, by their place in the result of `backward`.
@@ -64,6 +66,11 @@ class Planner:
         for step in steps:
             self._place(step, producers[step.bottoms[0]] if step.bottoms else None)
             producers.update(dict.fromkeys(step.tops, step))
+        if not self._wiring.gradients:
+            self._take_turns(steps)
+        for step in steps:
+            step.bottom_shapes = _part_shapes(step, step.bottoms + step.shown)
+            step.top_shapes = _part_shapes(step, step.tops)
         _mark_last_uses(steps)
         return steps
 
@@ -111,8 +118,26 @@ class Planner:
             step.layout = producer.layout if producer else Layout.PLAIN
         if producer and head.per_sample and self._splits(step, producer):
             step.parts = self._threads
-        step.bottom_shapes = _part_shapes(step, step.bottoms + step.shown)
-        step.top_shapes = _part_shapes(step, step.tops)
+
+    def _take_turns(self, steps: list[Step]) -> None:
+        """Where passing values are large, each thread takes its items in several parts."""
+
+        def size(step: Step) -> int:
+            passing = [v for v in step.bottoms + step.tops if not v.shows_data]
+            head = step.members[0]
+            is_free = step.parts == self._threads and head.per_sample and not head.joins_parts
+            return max((prod(value.shape) for value in passing if is_free), default=0)
+
+        for is_large, group in groupby(steps, lambda step: size(step) > LARGEST * self._threads):
+            run = list(group)
+            if (
+                is_large
+                and len(batches := {v.shape[:1] for s in run for v in s.bottoms + s.tops}) == 1
+            ):
+                ((batch,),) = batches
+                turns = -(-max(map(size, run)) // (LARGEST * self._threads))
+                for step in run:
+                    step.parts *= max(1, min(turns, batch // self._threads))
 
     def _splits(self, step: Step, producer: Step) -> bool:
         batches = {value.shape[:1] for value in step.bottoms + step.tops}
@@ -129,12 +154,8 @@ class Planner:
 
 
 def _part_shapes(step: Step, values: list[Value]) -> list[list[Shape]]:
-    if step.parts == 1:
-        return [[stored_shape(value.shape, step.layout) for value in values]]
-    return [
-        [stored_shape((rows.stop - rows.start, *value.shape[1:]), step.layout) for value in values]
-        for rows in spans(step.bottoms[0].shape[0], step.parts)
-    ]
+    shapes = [part_shapes(value.shape, step.parts) for value in values]
+    return [[stored_shape(x[part], step.layout) for x in shapes] for part in range(step.parts)]
 
 
 def _mark_last_uses(steps: list[Step]) -> None:

@@ -6,23 +6,30 @@ and to record a stretch anew is to drop the later ones, whose scratch may now be
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from operator import is_
+from typing import NamedTuple
 
-from ..arrays import Arena, Array, Layout, Shape, drawing_on, empty, frozen, oriented, same_view
+from ..arrays import Arena, Array, Layout, Shape, drawing_on, empty, frozen, same_view
 from ..storage import Param
 from ..tape import Phase, Tape
 from ..threads import Team
-from .values import Tensor, stored_shape
+from .values import Tensor, blank_parts
 
 Parts = list[Array | None]
+
+
+class Form(NamedTuple):
+    """How a step wants a tensor."""
+
+    shape: Shape
+    layout: Layout
+    parts: int
 
 
 @dataclass
 class Footprint:
     """What a stretch touches."""
 
-    # What it reads or adds to and does not make, with the shape and the layout that it wants.
-    given: Mapping[Tensor, tuple[Shape, Layout]]
+    given: Mapping[Tensor, Form]  # What it reads or adds to, and does not make.
     changed: Sequence[Tensor]  # What it makes, adds to or frees.
     params: Sequence[Param]
 
@@ -30,9 +37,9 @@ class Footprint:
 @dataclass
 class Recording:
     phases: list[Phase]
-    in_place: list[tuple[Tensor, Parts]]  # Given, in memory that stays where it is.
-    copied: list[tuple[Tensor, Array]]  # Given in other memory each time, and copied to here.
-    results: list[tuple[Tensor, Parts]]
+    in_place: list[tuple[Tensor, Parts]]  # Given in memory that stays where it is.
+    copied: list[tuple[Tensor, list[Array]]]  # Given in other memory each time, and copied to here.
+    results: dict[Tensor, Parts]
     bindings: list[object]
     cleared: list[bool]  # The gradients that it overwrites rather than adds to.
     zeroed: bool = False  # Whether the last repeat had to zero some gradients first.
@@ -43,18 +50,22 @@ class Recordings:
 
     def __init__(self, team: Team, forward: "Recordings | None" = None) -> None:
         self._team = team
-        self._arenas = [Arena(smallest=1) for _ in range(team.size)]
-        self._learns = forward is not None
+        self._forward = forward
+        self._arenas = self._own = [Arena(smallest=1) for _ in range(team.size)]
         self._copies: Arena = forward._copies if forward else Arena(smallest=1)
-        self._others = [self._copies, *(forward._arenas if forward else ())]
+        self._all: list[Arena] = [*self._own, *(forward._all if forward else [self._copies])]
         self._schedule: object = None
         self._recordings: list[Recording | None] = []
 
-    def follow(self, schedule: object) -> bool:
-        """Start a pass. Returns whether it has other steps than the last."""
+    def follow(self, schedule: object, *, leaves_results: bool = True) -> bool:
+        """Start a pass. Returns whether it has other steps than the last.
+
+        A backward pass that leaves nothing behind can work in the forward pass's scratch.
+        """
         is_new, self._schedule = schedule is not self._schedule, schedule
         if is_new:
             self.drop()
+            self._arenas = self._forward._own if self._forward and not leaves_results else self._own
         return is_new
 
     def drop(self, position: int = 0) -> None:
@@ -65,11 +76,11 @@ class Recordings:
         recording = self._recordings[position] if position < len(self._recordings) else None
         if not (recording and self._fits(recording, footprint.params)):
             return False
-        for tensor, copy in recording.copied:
-            if len(tensor.parts) > 1 or not same_view(tensor.parts[0], copy):
-                tensor.export(copy)
+        for tensor, copies in recording.copied:
+            if not _same_parts(tensor.parts, copies):
+                tensor.export(*copies)
         self._team.repeat(recording.phases)
-        for tensor, parts in recording.results:
+        for tensor, parts in recording.results.items():
             tensor.parts = parts.copy()
         return True
 
@@ -79,19 +90,19 @@ class Recordings:
         params = footprint.params
         cleared = [param.is_cleared for param in params]
         in_place, copied = [], []
-        for tensor, (shape, layout) in footprint.given.items():
+        for tensor, form in footprint.given.items():
             if all(map(self._holds, tensor.arrays())):
                 in_place.append((tensor, tensor.parts.copy()))
             else:
-                copied.append((tensor, self._copy(tensor, shape, layout)))
-        given = {tensor: tensor.parts.copy() for tensor in footprint.given}
-        tape = Tape(self._arenas, self._others, [a for param in params for a in param.arrays()])
+                copied.append((tensor, self._copy(tensor, form)))
+        results = {tensor: tensor.parts.copy() for tensor in footprint.given}
+        tape = Tape(self._arenas, self._all, [a for param in params for a in param.arrays()])
         with tape.lanes[0].noting():
             run()
+        results |= {tensor: tensor.parts.copy() for tensor in footprint.changed}
         # A given array that was only converted goes back: the new one may lie in earlier scratch.
-        for tensor in given.keys() - footprint.changed:
-            tensor.parts = given[tensor]
-        results = [(tensor, tensor.parts.copy()) for tensor in {*given, *footprint.changed}]
+        for tensor, parts in results.items():
+            tensor.parts = parts.copy()
         bindings = [param.binding for param in params]
         recording = Recording(tape.finish(), in_place, copied, results, bindings, cleared)
         self._recordings.append(recording if tape.is_complete else None)
@@ -104,27 +115,26 @@ class Recordings:
             tensor.parts = [frozen(copy)]
 
     def _holds(self, array: Array) -> bool:
-        return any(arena.alias(array) is not None for arena in self._arenas + self._others)
+        return any(arena.alias(array) is not None for arena in self._all)
 
-    def _copy(self, tensor: Tensor, shape: Shape, layout: Layout) -> Array:
+    def _copy(self, tensor: Tensor, form: Form) -> list[Array]:
         with drawing_on(self._copies):
-            copy = oriented(empty(stored_shape(shape, layout)), layout)
-        tensor.export(copy)
-        tensor.parts = [frozen(copy)]
-        return copy
+            copies = blank_parts(*form)
+        tensor.export(*copies)
+        tensor.parts = list(map(frozen, copies))
+        return copies
 
     def _fits(self, recording: Recording, params: Sequence[Param]) -> bool:
-        for tensor, parts in recording.in_place:
-            now = tensor.parts
-            if len(now) != len(parts) or not (
-                all(map(is_, now, parts)) or all(map(same_view, now, parts))
-            ):
-                return False
         return (
-            all(tensor.present for tensor, _ in recording.copied)
+            all(_same_parts(tensor.parts, parts) for tensor, parts in recording.in_place)
+            and all(tensor.present for tensor, _ in recording.copied)
             and [param.binding for param in params] == recording.bindings
-            and (not self._learns or _match_gradients(recording, params))
+            and (not self._forward or _match_gradients(recording, params))
         )
+
+
+def _same_parts(parts: Parts, others: Sequence[Array | None]) -> bool:
+    return len(parts) == len(others) and all(map(same_view, parts, others))
 
 
 def _match_gradients(recording: Recording, params: Sequence[Param]) -> bool:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from ..arrays import Layout, Shape
+from ..arrays import Layout
 from ..storage import Param
 from .plan import Step
-from .recordings import Footprint
+from .recordings import Footprint, Form
 from .values import Tensor, Value
 
 
@@ -19,6 +19,8 @@ class Stretch:
 
 
 class Schedule:
+    leaves_results = True
+
     def __init__(self, steps: Sequence[Step], *, backward: bool = False) -> None:
         """The steps are in the order in which they run."""
         self.steps = steps
@@ -39,8 +41,8 @@ def read_backward(step: Step) -> list[Value]:
 
 
 def _segments(steps: list[Step]) -> Iterator[list[Step]]:
-    for split, run in groupby(steps, lambda step: step.parts > 1):
-        if split:
+    for parts, run in groupby(steps, lambda step: step.parts):
+        if parts > 1:
             yield list(run)
         else:
             yield from ([step] for step in run)
@@ -51,27 +53,27 @@ def _params(steps: Sequence[Step]) -> list[Param]:
 
 
 def _forward_footprint(steps: list[Step]) -> Footprint:
-    given: dict[Tensor, tuple[Shape, Layout]] = {}
+    given: dict[Tensor, Form] = {}
     made = {top.data for step in steps for top in step.tops}
     freed = []
     for step in steps:
         layout = Layout.PLAIN if step.layer.strided else step.layout
         for value, last in zip(step.bottoms, step.frees, strict=True):
             if value.data not in made:
-                given.setdefault(value.data, (value.shape, layout))
+                given.setdefault(value.data, Form(value.shape, layout, step.parts))
                 freed += [value.data] * last
     return Footprint(given, [*made, *freed], _params(steps))
 
 
 def _backward_footprint(steps: list[Step]) -> Footprint:
-    given: dict[Tensor, tuple[Shape, Layout]] = {}
+    given: dict[Tensor, Form] = {}
     changed = []
     for step in steps:
         receivers = [value for _, value in step.receivers]
         for value in step.tops + receivers:
-            given.setdefault(value.diff, (value.shape, step.layout))
+            given.setdefault(value.diff, Form(value.shape, step.layout, step.parts))
         for value in read_backward(step):
-            given.setdefault(value.data, (value.shape, step.layout))
+            given.setdefault(value.data, Form(value.shape, step.layout, step.parts))
         changed += [value.diff for value in receivers]
         changed += [value.diff for value in step.tops if not value.shows_diff]
     return Footprint(given, changed, _params(steps))

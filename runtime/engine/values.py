@@ -1,5 +1,7 @@
 """What flows between layers: arrays that are whole, or cut along the batch into one per thread."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from protolint.graph import model
@@ -42,28 +44,33 @@ class Tensor:
     def fill(self, shape: Shape, value: float) -> None:
         self.parts = [np.broadcast_to(np.float32(value), shape)]
 
-    def export(self, target: Array) -> None:
-        """Write the whole batch to an array in Caffe's axis order."""
+    def export(self, *targets: Array) -> None:
+        """Write the whole batch to arrays in Caffe's axis order, which are its parts."""
         parts = self.arrays()
-        if len(parts) == 1:
-            copy_into(target, parts[0])
+        if len(parts) == len(targets) == 1:
+            copy_into(targets[0], parts[0])
             return
-        pairs = list(zip(spans(len(target), len(parts)), parts, strict=True))
-        for_each(lambda pair: copy_into(target[pair[0]], pair[1]), pairs, 2 * target.size)
+        pairs = [
+            (target[_within(held, wanted)], part[_within(wanted, held)])
+            for target, wanted in _with_items(targets)
+            for part, held in _with_items(parts)
+            if held.start < wanted.stop and wanted.start < held.stop
+        ]
+        for_each(lambda pair: copy_into(*pair), pairs, 2 * sum(part.size for part in parts))
 
     def regroup(self, count: int, layout: Layout) -> None:
-        """Cut it into `count` parts, or join it into one, stored in `layout`."""
+        """Cut it into `count` parts, or join it into fewer, stored in `layout`."""
         if len(self.parts) == count:
             return
         parts = self.arrays()
         if not parts:
             self.parts = [None] * count
-        elif count > 1:
+        elif len(parts) == 1:
             self.parts = [parts[0][rows] for rows in spans(len(parts[0]), count)]
         else:
-            whole = oriented(empty(stored_shape(_joined_shape(parts), layout)), layout)
-            self.export(whole)
-            self.parts = [whole]
+            regrouped = blank_parts(_joined_shape(parts), layout, count)
+            self.export(*regrouped)
+            self.parts = list(regrouped)
 
     def read(self, part: int, layout: Layout, *, strided: bool, last: bool, own: bool) -> Array:
         """One part, in a layout. The last reader drops it, and may write to it if it `own`s it."""
@@ -104,6 +111,25 @@ class Value:
 
 def stored_shape(shape: Shape, layout: Layout) -> Shape:
     return shape[2:] + shape[:2] if layout is Layout.SPATIAL and len(shape) == 4 else shape
+
+
+def part_shapes(shape: Shape, count: int) -> list[Shape]:
+    if count == 1:
+        return [shape]
+    return [(rows.stop - rows.start, *shape[1:]) for rows in spans(shape[0], count)]
+
+
+def blank_parts(shape: Shape, layout: Layout, count: int) -> list[Array]:
+    return [oriented(empty(stored_shape(x, layout)), layout) for x in part_shapes(shape, count)]
+
+
+def _within(items: slice, part: slice) -> slice:
+    return slice(max(0, items.start - part.start), items.stop - part.start)
+
+
+def _with_items(parts: Sequence[Array]) -> Iterator[tuple[Array, slice]]:
+    """Each part, and which items of the batch it has."""
+    return zip(parts, spans(sum(map(len, parts)), len(parts)), strict=True)
 
 
 def _joined_shape(parts: list[Array]) -> Shape:

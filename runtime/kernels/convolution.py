@@ -23,7 +23,7 @@ CALL = 3000.0  # One call of NumPy.
 
 WORTH_SHARING = 6_000_000  # Multiply-adds that take as long as waking a thread.
 _MANY_WEIGHTS = 1 << 18
-_FEW_ROWS = (96, 384)  # With fixed weights, and with weights that learn.
+_FEW_ROWS = (96, 384)  # With weights that are ready, and with those that it `rearranges`.
 _WORTH_PANELS = 128  # Rows of a product that repay rearranging weights which change.
 
 Finish = Callable[[Array], object]  # Edits a box of the output while it is in the cache.
@@ -91,7 +91,12 @@ class Kernel:
     @cached_property
     def is_weight_bound(self) -> bool:
         """Whether threads would lose much by each going through all the weights."""
-        return self.problem.weights >= _MANY_WEIGHTS and self.rows < _FEW_ROWS[self.problem.trains]
+        return self.problem.weights >= _MANY_WEIGHTS and self.rows < _FEW_ROWS[self.rearranges]
+
+    @property
+    def rearranges(self) -> bool:
+        """Whether every pass has to bring the weights into the kernel's form."""
+        return self.problem.trains
 
     def cost(self) -> float:
         """The estimated time of a step, or infinity if it cannot solve the problem."""

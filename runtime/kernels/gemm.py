@@ -210,8 +210,10 @@ class Panels:
         elif lazy:
             self._pieces = list(self._cut(matrix))
         else:
-            store = arrange or contiguous
-            self._pieces = [p._replace(panels=store(p.panels)) for p in self._cut(matrix)]
+            store, pieces = arrange or contiguous, list(self._cut(matrix))
+            # A few pieces are each shared between the threads.
+            each = parallel if len(pieces) > 3 else map
+            self._pieces = list(each(lambda p: p._replace(panels=store(p.panels)), pieces))
 
     def times(self, left: Array, out: Array | None = None) -> Array:
         """`left @ self` on the free threads, where each row of `left` is contiguous."""

@@ -206,7 +206,7 @@ class Planar(_Unfolded):
         return weights.reshape(self.groups, self.group_outputs, -1)
 
     def _multiply(self, columns: Array, packed: Array, y: Array) -> None:
-        multiply = thin_product if is_thin(*columns.shape[1:], self.group_outputs) else gemm
+        multiply = thin_product if is_thin(y.shape[1], packed.shape[2], y.shape[2]) else gemm
         multiply(columns, packed.swapaxes(1, 2), y)
 
     def _weight_gradient(self, dy: Array, columns: Array, dw: Array | None) -> Array:

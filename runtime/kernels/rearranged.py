@@ -21,6 +21,10 @@ class _Rearranged(Kernel):
     def rows(self) -> int:
         return self._inner.rows
 
+    @property
+    def rearranges(self) -> bool:
+        return self._inner.rearranges
+
 
 class SpaceToDepth(_Rearranged):
     """Each block of stride x stride pixels becomes one pixel with more channels.

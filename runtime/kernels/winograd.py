@@ -7,7 +7,7 @@ Every transform is a matrix product over a strided view, so no tile is ever gath
 
 from collections.abc import Sequence
 from functools import cache, lru_cache, reduce
-from itertools import groupby, product
+from itertools import groupby
 from math import prod
 from typing import Any, NamedTuple
 
@@ -91,7 +91,7 @@ class Winograd(Kernel):
         if products := problem.trains + problem.propagates:
             cost += self._backward_cost(products)
         transformed = problem.weights // self.window.taps * self.points
-        transforms = 3 if problem.trains else not self._keeps_weights()
+        transforms = 3 if problem.trains else self.rearranges
         return cost + transforms * MOVE * (2.7 * transformed + 1.7 * problem.weights)
 
     def pack(self, weights: Array) -> list[Any]:
@@ -99,12 +99,13 @@ class Winograd(Kernel):
         filters = weights.reshape(self.groups, self.group_outputs, self.group_channels, -1)
         by_tap = np.moveaxis(filters, -1, 0)
         passes = [by_tap.swapaxes(2, 3), by_tap][: 1 + self.problem.propagates]
-        return list(map(self._transformed, passes)) if self._keeps_weights() else passes
+        return passes if self.rearranges else list(map(self._transformed, passes))
 
-    def _keeps_weights(self) -> bool:
-        """Transformed, they take much more memory, and a batch repays transforming them anew."""
+    @property
+    def rearranges(self) -> bool:
+        """Transformed, weights take much more memory, and a batch repays transforming them anew."""
         problem = self.problem
-        return not problem.trains and (problem.batch < 8 or problem.weights < 400_000)
+        return problem.trains or (problem.batch >= 8 and problem.weights >= 400_000)
 
     def _sweep_cost(self, sizes: Shape, products: int) -> float:
         rows = prod(self._grid(sizes)) * self.problem.batch
@@ -128,16 +129,16 @@ class Winograd(Kernel):
         mixer, result = self._weight_transform(), empty((self.points, *filters.shape[1:]))
         step = max(1, _FILTER_BLOCK // (taps * columns))
 
-        def transform_rows(job: tuple[Shape, slice]) -> None:
-            index = slice(None), *job[0], job[1]
+        def transform_rows(index: tuple[int | slice, ...]) -> None:
             block = put(empty(filters[index].shape), filters[index]).reshape(taps, -1)
             apply_small(mixer, block, result[index].reshape(self.points, -1))
 
         if filters.size <= _FILTER_BLOCK:
-            transform_rows(((), slice(None)))
+            transform_rows(())
         else:
             runs = spans(rows, -(-rows // step))
-            parallel(transform_rows, list(product(np.ndindex(*leading), runs)))
+            indices = [(slice(None), *sheet, run) for sheet in np.ndindex(*leading) for run in runs]
+            parallel(transform_rows, indices)
         return result
 
     def forward(self, x: Array, packed: list[Any], finish: Finish) -> Array:

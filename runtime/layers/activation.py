@@ -7,9 +7,11 @@ import numpy as np
 
 from protolint.layers import activation as specs
 
-from ..arrays import reuse
+from ..arrays import empty, reuse
 from ..kernels.blocks import blockwise
-from ..kernels.channels import column_sums, constant
+from ..kernels.channels import blocks, column_sums, constant, in_blocks
+from ..tape import do
+from ..threads import parallel
 from .base import Array, Context, Diffs, Layer, Layout
 
 
@@ -225,37 +227,40 @@ class Log(Activation):
 class PReLU(Layer):
     type = "PReLU"
     layout = Layout.SPATIAL
-    per_sample = recycles = True
+    per_sample = recycles = repeats = True
     reads_tops = False
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
-        x, top = bottoms[0], reuse(bottoms[0])
-        extra = self._along_row(x) - 1
+        extra, top = self._extra_slopes(bottoms[0]), reuse(bottoms[0])
+        rows, results = (array.reshape(-1, extra.size) for array in (bottoms[0], top))
 
-        def apply(block: Array, out: Array) -> None:
-            negative = np.minimum(block, constant(0, len(extra)))
-            negative *= extra
-            np.add(block, negative, out=out)
+        def apply(block: slice) -> None:
+            x = rows[block]
+            negative = do(np.minimum, x, constant(0, len(extra)), out=empty(x.shape))
+            do(np.add, x, do(np.multiply, negative, extra, out=negative), out=results[block])
 
-        blockwise(apply, x.reshape(-1, extra.size), top.reshape(-1, extra.size))
+        in_blocks(apply, rows)
         return [top]
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
-        x, gradient = bottoms[0], reuse(diffs[0])
-        extra = self._along_row(x) - 1
+        extra, gradient = self._extra_slopes(bottoms[0]), reuse(diffs[0])
+        rows, dy, dx = (a.reshape(-1, extra.size) for a in (bottoms[0], diffs[0], gradient))
+        pieces = blocks(rows, arrays=4)
+        sums = empty((len(pieces), extra.size))
 
-        def differentiate(block: Array, diff: Array, out: Array) -> Array:
-            leaking = diff * (block <= 0)
-            slope_gradient = column_sums(leaking, block)
-            leaking *= extra
-            np.add(diff, leaking, out=out)
-            return slope_gradient
+        def differentiate(index: int) -> None:
+            x, diff = rows[pieces[index]], dy[pieces[index]]
+            leaks = do(np.less_equal, x, 0, out=empty(x.shape, bool))
+            leaking = do(np.multiply, diff, leaks, out=empty(x.shape))
+            column_sums(leaking, x, sums[index])
+            do(np.add, diff, do(np.multiply, leaking, extra, out=leaking), out=dx[pieces[index]])
 
-        rows = (array.reshape(-1, extra.size) for array in (x, diffs[0], gradient))
-        along_row = np.sum(blockwise(differentiate, *rows), axis=0)
-        context.accumulate(self.params[0], along_row.reshape(self._row_shape(x)).sum((0, 2)))
+        parallel(differentiate, range(len(pieces)))
+        by_slope = sums.reshape(-1, *self._row_shape(bottoms[0])[1:])
+        totals = do(np.add.reduce, by_slope, (0, 2), out=empty(by_slope.shape[1:2]))
+        context.accumulate(self.params[0], totals)
         return [gradient]
 
     def _row_shape(self, x: Array) -> Sequence[int]:
@@ -263,6 +268,8 @@ class PReLU(Layer):
         slopes = self.params[0].count
         return (x[0].size // slopes, slopes, 1) if x.ndim == 4 else (1, slopes, x[0].size // slopes)
 
-    def _along_row(self, x: Array) -> Array:
-        slopes = self.params[0].value.reshape(-1, 1)
-        return np.broadcast_to(slopes, self._row_shape(x)).reshape(-1)
+    def _extra_slopes(self, x: Array) -> Array:
+        """Along a row, each slope less one."""
+        row = empty(self._row_shape(x))
+        do(np.subtract, self.params[0].value.reshape(-1, 1), 1, out=row)
+        return row.reshape(-1)

@@ -167,9 +167,9 @@ class Convolution(_Windowed):
     ) -> Array | None:
         if dw is None:
             return self.kernel.backward(dy, packed, None)
-        seen, x = context.saved or (None, None)
-        if not same_view(seen, bottom):  # The user has edited it, say.
-            x = self.kernel.arrange(self._inward(bottom))
+        # The forward pass's input serves, unless the user has edited the bottom since.
+        is_kept = context.saved and same_view(context.saved[0], bottom)
+        x = context.saved[1] if is_kept else self.kernel.arrange(self._inward(bottom))
         return self.kernel.backward(dy, packed, Learning(x, dw))
 
     def groups(self) -> int:

@@ -19,10 +19,7 @@ from .base import Array, Context, Diffs, Layer, Shape
 
 
 class _Source(Layer):
-    def backward(
-        self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
-    ) -> Diffs:
-        return []
+    is_data = True
 
 
 class _FedLayer(_Source):

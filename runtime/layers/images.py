@@ -4,9 +4,10 @@ import numpy as np
 
 from protolint.layers import addons, segmentation
 
-from ..arrays import empty, oriented
+from ..arrays import constant_array, empty, oriented
 from ..kernels.channels import affine, channel_sums
 from ..kernels.copying import contiguous, zeros
+from ..tape import do
 from .base import Array, Context, Diffs, Layer, Layout
 from .convolution import Convolution
 from .indices import checked_indices
@@ -107,6 +108,7 @@ class Upsample(ImageLayer):
 class ShuffleChannel(ImageLayer):
     type = "ShuffleChannel"
     spec: addons.ShuffleChannel
+    repeats = True
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         return [self._interleave(bottoms[0], self.spec.group)]
@@ -118,8 +120,8 @@ class ShuffleChannel(ImageLayer):
 
     def _interleave(self, blob: Array, groups: int) -> Array:
         x = self.image(blob)
-        order = np.arange(x.shape[3]).reshape(groups, -1).T.ravel()
-        return self.blob(x.take(order, 3, empty(x.shape), "clip"))
+        order = constant_array(np.arange(x.shape[3]).reshape(groups, -1).T.ravel(), np.intp)
+        return self.blob(do(np.take, x, order, 3, empty(x.shape), "clip"))
 
 
 class Axpy(Layer):

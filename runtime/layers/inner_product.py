@@ -1,5 +1,6 @@
 """The fully connected layer."""
 
+from itertools import product
 from math import prod
 from operator import call
 
@@ -9,7 +10,7 @@ from ..kernels.channels import affine, column_sums
 from ..kernels.convolution import added
 from ..kernels.gemm import Panels, is_thin, summed_products, thin_product
 from ..tape import do
-from ..threads import free_threads, parallel
+from ..threads import BLOCK, free_threads, parallel, spans
 from .base import Array, Context, Diffs, Layer
 
 _SHARED_WEIGHTS = 1 << 16  # With more, threads split the weights rather than the batch.
@@ -74,6 +75,13 @@ def _product(rows: Array, matrix: Array) -> Array:
 
 def _add_product(left: Array, right: Array, target: Array) -> None:
     """Without a second array as large as the weights."""
-    step = max(64, (1 << 20) // target.shape[1])
-    for start in range(0, len(target), step):
-        added(target[start : start + step], summed_products(left[start : start + step], right))
+    height = min(len(target), max(64, BLOCK // target.shape[1]))
+    boxes = product(
+        spans(len(target), len(target) // height),
+        spans(target.shape[1], -(-height * target.shape[1] // BLOCK)),
+    )
+
+    def add(box: tuple[slice, ...]) -> None:
+        added(target[box], summed_products(left[box[0]], right[:, box[1]]))
+
+    parallel(add, list(boxes))

@@ -2,20 +2,15 @@
 
 import numpy as np
 
-from .base import Array, Context, Diffs, Layer
+from .base import Array, Context, Layer
 
 
 class Input(Layer):
     type = "Input"
-    reads_tops = False
+    is_data = True
 
     def setup(self) -> None:
         self.user_tops = range(len(self.node.tops))
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         return [np.broadcast_to(np.float32(0), shape) for shape in self.top_shapes]
-
-    def backward(
-        self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
-    ) -> Diffs:
-        return []

@@ -4,7 +4,7 @@ import numpy as np
 
 from protolint.layers import ssd as specs
 
-from ..arrays import empty
+from ..arrays import constant_array, empty
 from ..kernels.boxes import decode, prior_boxes, suppress
 from .base import Array, Context, Diffs, Layer, Layout
 from .images import ImageLayer
@@ -64,11 +64,11 @@ class PriorBox(Layer):
     type = "PriorBox"
     spec: specs.PriorBox
     layout = Layout.ANY
-    strided = True
+    strided = repeats = True
     reads_bottoms = reads_tops = False
 
     def arrange(self) -> None:
-        self._boxes = prior_boxes(self.spec, self.bottom_shapes)
+        self._boxes = constant_array(prior_boxes(self.spec, self.bottom_shapes))
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         return [self._boxes]

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, starmap
 from math import sqrt
 from operator import attrgetter
 from typing import Any
@@ -71,7 +71,7 @@ class Updater:
                 team.repeat(self._phases)
             else:
                 lasting = [self._factors, *self.history, *(a for b in moving for a in b.arrays())]
-                tape = Tape(self._arenas, (), lasting)
+                tape = Tape(self._arenas, self._arenas, lasting)
                 with tape.lanes[0].noting():
                     self._update(rule)
                 self._phases, self._recorded = tape.finish(), settings
@@ -107,7 +107,7 @@ class Updater:
         hands: list[list[tuple[int, slice]]] = [[] for _ in range(threads)]
         for piece, before, size in zip(pieces, accumulate(sizes, initial=0), sizes, strict=False):
             hands[(before + size // 2) * threads // total].append(piece)
-        parallel(lambda hand: [update(*piece) for piece in hand], hands)
+        parallel(lambda hand: list(starmap(update, hand)), hands)
 
     def _find_moving(self) -> list[int]:
         """A frozen parameter is skipped, unless it has momentum left or history to keep."""

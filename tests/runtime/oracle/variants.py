@@ -36,6 +36,7 @@ def everything_is_large():
     """Make small nets take the threaded and blocked paths of large ones."""
     with (
         mock.patch.object(plan, "WORTH_SPLITTING", 0),
+        mock.patch.object(plan, "LARGEST", 16),
         mock.patch.object(threads, "_WORTH_A_THREAD", 8),
         mock.patch.object(recurrent, "_FEWEST_STREAMS", 1),
         mock.patch.object(channels, "BLOCK", 32),
