@@ -40,6 +40,7 @@ class Feed(ABC):
     """A data layer's source. Opening one is cheap, and reads no more than its first record."""
 
     shapes: list[Shape]  # Of the tops, in the first batch.
+    is_quick = False  # Whether reading a batch takes less time than handing it to a thread.
     threads = 1  # How many may decode images. The first batch reads it.
 
     @abstractmethod
@@ -56,6 +57,8 @@ class Prefetcher:
         self._pending: dict[int, Future[list[Array]]] = {}
 
     def batch(self, number: int) -> list[Array]:
+        if self._feed.is_quick:
+            return self._feed.batch(number)
         if number not in self._pending:
             for future in self._pending.values():
                 future.cancel()

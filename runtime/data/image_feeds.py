@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import islice
+from math import prod
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -19,12 +20,13 @@ from ..arrays import Array, Shape
 from . import images
 from .databases import Record, endless_records, open_database
 from .feed import Feed, Indices, Stream
-from .images import BadImageError, Sample
+from .images import BadImageError, Images, Sample
 from .paths import base_folder, locate
 from .transform import DRAWS_PER_IMAGE, Transformer
 
 Item = TypeVar("Item")  # What stands for a sample until it is decoded.
 
+_QUICK_VALUES = 1 << 17
 _WORTH_THREADS = 96 * 96  # Smaller images decode faster than threads can take turns.
 
 
@@ -59,6 +61,13 @@ class _ImageFeed(Feed, Generic[Item]):
 
     def batch(self, number: int) -> list[Array]:
         items = self._items(self._stream.positions(number, self._batch_size))
+        pictures, labels = self._decode_all(items)
+        draws = None
+        if self._transformer.is_random:
+            draws = self._stream.draws(number, self._batch_size, DRAWS_PER_IMAGE)
+        return [self._transformer.apply(pictures, draws), np.array(labels, np.float32)]
+
+    def _decode_all(self, items: Sequence[Item]) -> tuple[Images, Sequence[int]]:
         pictures, labels = zip(*self._map(self._sample, items), strict=True)
         shape = self._top_shapes(items[0], pictures[0])
         for item, picture in zip(items, pictures, strict=True):
@@ -67,10 +76,7 @@ class _ImageFeed(Feed, Generic[Item]):
                     f"{self._name(item)} has the shape {picture.shape}, but the first image of "
                     f"its batch has {pictures[0].shape}; resize or crop them to one size"
                 )
-        draws = None
-        if self._transformer.is_random:
-            draws = self._stream.draws(number, self._batch_size, DRAWS_PER_IMAGE)
-        return [self._transformer.apply(pictures, draws), np.array(labels, np.float32)]
+        return pictures, labels
 
     def _sample(self, item: Item) -> Sample:
         try:
@@ -94,7 +100,8 @@ class DatabaseFeed(_ImageFeed[Record]):
         self._color = spec.transform.force_color if is_forced else None
         self._records = endless_records(self._database, 0)
         self._position = -1  # Of the next record that `_records` gives.
-        self._inspect(next(self._records))
+        self._inspect(first := next(self._records))
+        self.is_quick = prod(self.shapes[0]) <= _QUICK_VALUES and not self._is_encoded(first)
 
     def _is_encoded(self, item: Record) -> bool:
         return bool(images.parse_datum(item[1]).encoded)
@@ -107,6 +114,12 @@ class DatabaseFeed(_ImageFeed[Record]):
         records = list(islice(self._records, 0, len(positions) * step, step))
         self._position = first + len(positions) * step
         return records
+
+    def _decode_all(self, items: Sequence[Record]) -> tuple[Images, Sequence[int]]:
+        if not (plain := images.plain_batch([value for _, value in items])):
+            return super()._decode_all(items)
+        self._top_shapes(items[0], plain[0][0])
+        return plain
 
     def _decode(self, item: Record) -> Sample:
         datum = images.parse_datum(item[1])

@@ -2,6 +2,9 @@
 
 import os
 import re
+from collections.abc import Sequence
+from math import prod
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,9 +18,11 @@ from protolint.schema.binary import binary_class
 from protolint.wording import listed
 
 Image = NDArray[Any]  # Of bytes, or of floats if a record holds those.
+Images = Sequence[Image] | NDArray[Any]
 
 Datum = binary_class("Datum")
 IMAGE_SUFFIX = re.compile(r"\.(bmp|jp2|jfif|jpe?g?|p[bgp]m|png|tiff?|webp)", re.IGNORECASE)
+_FORM = attrgetter("encoded", "channels", "height", "width")
 _MOST_CHANNELS = 128  # That OpenCV 5 takes in one image.
 
 
@@ -107,6 +112,22 @@ def datum_image(datum: Any, color: bool | None = None) -> Image:
     if min(shape) <= 0 or channels * height * width != len(values):
         raise BadImageError(f"is damaged: it holds {len(values)} values for the shape {shape}")
     return values.reshape(shape)
+
+
+def plain_batch(records: Sequence[bytes]) -> tuple[Image, list[int]] | None:
+    """The images as one array, and the labels, if all are sound and hold bytes of one shape."""
+    try:
+        datums = list(map(Datum.FromString, records))
+    except DecodeError:
+        return None
+    (is_encoded, *shape), *others = set(map(_FORM, datums))
+    if others or is_encoded or min(shape) <= 0:
+        return None
+    pixels = [datum.data for datum in datums]
+    if set(map(len, pixels)) != {prod(shape)}:
+        return None
+    batch = np.frombuffer(b"".join(pixels), np.uint8).reshape(-1, *shape)
+    return batch, [datum.label for datum in datums]
 
 
 def make_datum(image: Image) -> Any:

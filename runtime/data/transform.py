@@ -1,6 +1,5 @@
 """`transform_param`: crop, subtract the mean, scale and mirror, a batch at a time."""
 
-from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
@@ -11,7 +10,7 @@ from protolint.layers.data import ImageSource
 
 from ..arrays import Array, Shape
 from ..formats.blob_files import read_mean
-from .images import BadImageError, Image
+from .images import BadImageError, Image, Images
 from .paths import locate
 
 DRAWS_PER_IMAGE = 3  # The crop's top, its left edge, and whether to mirror.
@@ -50,7 +49,7 @@ class Transformer:
         except LayerError as error:
             raise BadImageError(f"does not suit `transform_param`: {error.message}") from None
 
-    def apply(self, images: Sequence[Image], draws: NDArray[np.float64] | None) -> Array:
+    def apply(self, images: Images, draws: NDArray[np.float64] | None) -> Array:
         """`draws` holds DRAWS_PER_IMAGE numbers in [0, 1) an image, if anything is random."""
         mean = self._mean
         if self._crop or self._mirror:
