@@ -1,0 +1,180 @@
+"""A pass that is repeated from a tape equals one that asks every layer, whatever came before."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import protolint.runtime as caffe
+from protolint.errors import ProtolintError
+from protolint.runtime.arrays import Arena, constant_array, empty
+from protolint.runtime.engine.recordings import Recordings
+from protolint.runtime.tape import Tape, do, put
+from protolint.runtime.threads import Team, parallel
+from tests.runtime.nets import assert_close, normal, open_net
+from tests.runtime.oracle.variants import everything_is_large, strict_tapes
+
+FILLED = 'weight_filler { type: "xavier" } bias_filler { type: "gaussian" }'
+CONVOLUTION = f"convolution_param {{ num_output: 8 kernel_size: 3 pad: 1 {FILLED} }}"
+# MVN is not recorded, so there are two tapes in each direction, and `other` enters the second.
+NET = f"""
+layer {{ name: "in" type: "Input" top: "data" top: "other" top: "label" input_param {{
+  shape {{ dim: [6, 3, 6, 6] }} shape {{ dim: [6, 8, 6, 6] }} shape {{ dim: 6 }} }} }}
+layer {{ name: "shift" type: "Bias" bottom: "data" top: "data" }}
+layer {{ name: "first" type: "Convolution" bottom: "data" top: "a" {CONVOLUTION} }}
+layer {{ name: "norm" type: "BatchNorm" bottom: "a" top: "a" }}
+layer {{ name: "scale" type: "Scale" bottom: "a" top: "a" scale_param {{ bias_term: true }} }}
+layer {{ name: "tanh" type: "TanH" bottom: "a" top: "a" }}
+layer {{ name: "second" type: "Convolution" bottom: "a" top: "b" {CONVOLUTION}
+  param {{ name: "shared" }} }}
+layer {{ name: "mvn" type: "MVN" bottom: "b" top: "c" }}
+layer {{ name: "sum" type: "Eltwise" bottom: "a" bottom: "c" bottom: "other" top: "d" }}
+layer {{ name: "third" type: "Convolution" bottom: "d" top: "e" {CONVOLUTION}
+  param {{ name: "shared" }} }}
+layer {{ name: "drop" type: "Dropout" bottom: "e" top: "e" }}
+layer {{ name: "pool" type: "Pooling" bottom: "e" top: "f"
+  pooling_param {{ pool: AVE global_pooling: true }} }}
+layer {{ name: "fc" type: "InnerProduct" bottom: "f" top: "g"
+  inner_product_param {{ num_output: 3 {FILLED} }} }}
+layer {{ name: "loss" type: "SoftmaxWithLoss" bottom: "g" bottom: "label" top: "loss" }}
+"""
+LAYERS = ["in", "shift", "first", "tanh", "second", "mvn", "sum", "third", "drop", "fc", "loss"]
+
+ranges = st.lists(st.sampled_from(LAYERS), min_size=2, max_size=2).map(
+    lambda ends: sorted(ends, key=LAYERS.index)
+)
+actions = st.one_of(
+    st.sampled_from([("forward", None, None), ("backward", None, None), ("train",), ("clear",)]),
+    st.sampled_from([("train",), ("share",), ("edit", "data", "data")]),
+    ranges.map(lambda ends: ("forward", *ends)),
+    ranges.map(lambda ends: ("backward", *ends[::-1])),
+    st.tuples(st.just("edit"), st.sampled_from(["other", "a", "e"]), st.just("data")),
+    st.tuples(st.just("edit"), st.sampled_from(["a", "e", "loss"]), st.just("diff")),
+    st.tuples(st.just("weights"), st.sampled_from(["first", "second", "norm", "fc"])),
+    st.tuples(st.just("batch"), st.sampled_from([5, 6])),
+)
+
+
+def act(net, seed, action, *details):
+    if action in ("forward", "backward"):
+        getattr(net, action)(start=details[0], end=details[1])
+    elif action == "train":
+        act(net, seed, "edit", "data", "data")
+        net.clear_param_diffs()
+        net.forward_backward()
+    elif action == "clear":
+        net.clear_param_diffs()
+    elif action == "share":
+        net.share_with(open_net(NET, seed=seed))
+        net.forward()
+    elif action == "edit":
+        blob = net.blobs[details[0]]
+        getattr(blob, details[1])[...] = normal(*blob.shape, seed=seed)
+    elif action == "weights":
+        net.params[details[0]][0].data[...] *= 0.5
+    else:
+        for name in net.inputs:
+            net.blobs[name].reshape(*details, *net.blobs[name].shape[1:])
+        net.blobs["label"].data[...] = np.arange(*details) % 3
+        act(net, seed, "train")
+
+
+def outcomes(script, forced, **options):
+    """Each action is taken up to three times, as only the later ones find a tape."""
+    net = open_net("force_backward: true" * forced + NET, "TRAIN", seed=1, **options)
+    seen = []
+    steps = [action for action, times in [(("batch", 6), 1), *script] for _ in range(times)]
+    for seed, action in enumerate(steps):
+        try:
+            act(net, seed, *action)
+        except ProtolintError as error:  # A pass that starts after a blob which is not kept.
+            seen.append(np.array(len(str(error))))
+        if action[0] in ("forward", "backward", "train"):
+            blobs = [blob for blob in net.blobs.values() if blob.kept]
+            seen += [array.copy() for blob in blobs for array in (blob.data, blob.diff)]
+            seen += [array.copy() for p in net.learnable_params for array in (p.value, p.gradient)]
+    return seen
+
+
+@settings(max_examples=max(40, settings().max_examples))
+@given(
+    st.lists(st.tuples(actions, st.integers(1, 3)), min_size=3, max_size=8),
+    st.booleans(),
+    st.integers(1, 2),
+    st.sampled_from([None, ["a", "e"]]),
+)
+def test_repeats_equal_fresh_passes(script, forced, threads, keep):
+    with everything_is_large():
+        with strict_tapes():
+            repeated = outcomes(script, forced, threads=threads, keep=keep)
+        with mock.patch.object(Recordings, "repeat", return_value=False):
+            fresh = outcomes(script, forced, threads=threads, keep=keep)
+    for ours, expected in zip(repeated, fresh, strict=True):
+        assert_close(ours, expected)
+
+
+@pytest.mark.parametrize("iter_size", [1, 3])
+def test_training_settles_on_its_tapes(tmp_path, iter_size):
+    (tmp_path / "net.prototxt").write_text(NET)
+    fields = f'base_lr: 0.1 lr_policy: "exp" gamma: 0.9 max_iter: 9 iter_size: {iter_size}'
+    (tmp_path / "solver.prototxt").write_text(f'net: "{tmp_path.as_posix()}/net.prototxt" {fields}')
+    solver = caffe.get_solver(tmp_path / "solver.prototxt")
+
+    def step():
+        solver.net.blobs["other"].data[...] = normal(6, 8, 6, 6, seed=solver.iter)
+        solver.net.blobs["data"].data[...] = normal(6, 3, 6, 6, seed=solver.iter)
+        solver.step(1)
+
+    step()
+    with mock.patch.object(Tape, "finish", side_effect=AssertionError("it recorded again")):
+        for _ in range(3):
+            step()
+
+
+def test_a_bad_label_is_named_in_a_repeat_and_the_net_recovers():
+    net = open_net(NET, "TEST", seed=1)
+    act(net, 0, "edit", "other", "data")
+    expected = [net.forward()["loss"].item() for _ in range(2)][-1]
+    net.blobs["label"].data[0] = 7
+    with pytest.raises(ProtolintError, match="got the label 7"):
+        net.forward()
+    net.blobs["label"].data[0] = 0
+    assert net.forward()["loss"] == pytest.approx(expected)
+
+
+def record(team, function, *lasting):
+    arenas = [Arena(smallest=1) for _ in range(team.size)]
+    tape = Tape(arenas, arenas, lasting)
+    with team.working(), tape.lanes[0].noting():
+        function()
+    return tape
+
+
+def test_an_array_that_no_call_made_spoils_the_tape():
+    team, constant = Team(1), constant_array(np.ones(3))
+    assert record(team, lambda: put(empty((3,)), constant)).is_complete
+    assert not record(team, lambda: put(empty((3,)), constant + 1)).is_complete
+
+
+@pytest.mark.parametrize("failing", [0, 1, 2])
+def test_a_failure_in_a_repeat_frees_the_other_threads(failing):
+    team, counts = Team(3), np.zeros(3)
+
+    def count(cell):
+        cell += 1
+        if cell == 3 and np.shares_memory(cell, counts[failing : failing + 1]):
+            raise KeyError("on purpose")
+
+    def twice():
+        for _ in range(2):
+            parallel(lambda rank: do(count, counts[rank : rank + 1]), range(3))
+
+    phases = record(team, twice, counts).finish()
+    with team.working():
+        with pytest.raises(KeyError, match="on purpose"):
+            team.repeat(phases)
+        counts[...] = 10
+        team.repeat(phases)
+    assert counts.tolist() == [12, 12, 12]
