@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ..arrays import Array, Shape
 from ..threads import free_threads, parallel, spans
 from .copying import add_into, contiguous
-from .gemm import Panels, is_thin, thin_product
+from .panels import Panels, is_thin, thin_product
 from .windows import Box, Window, boxes
 
 # Nanoseconds, for the cost model. Only their ratios matter.

@@ -13,7 +13,7 @@ from ..threads import BLOCK, parallel
 from .channels import repeated
 from .convolution import MOVE, Finish, Kernel, Learning, added, each_chunk
 from .copying import contiguous
-from .gemm import summed
+from .sums import summed
 from .windows import Box, Window, padded
 
 

@@ -22,7 +22,9 @@ from .convolution import (
     product_cost,
 )
 from .copying import contiguous, copy_into, zeros
-from .gemm import gemm, is_thin, summed_products, thin_product
+from .gemm import gemm
+from .panels import is_thin, thin_product
+from .sums import summed_products
 from .windows import Box, Window, clear_outside, extents, overlap, padded, strided
 
 _CHUNK = 600_000  # Elements of the columns and the output that are worked on at once.

@@ -8,8 +8,9 @@ from ..threads import parallel, shares, spans
 from .channels import blocks
 from .convolution import MOVE, RUN, Finish, Learning, Operands, product_cost
 from .copying import copy_into, put_runs
-from .gemm import stacked_products, summed, widened
+from .gemm import widened
 from .im2col import Im2col
+from .sums import stacked_products, summed
 from .windows import clear_outside, extents, overlap, strided
 
 _MOST_WEIGHTS = 200_000  # Each row of the output gives a gradient of them all.

@@ -30,13 +30,15 @@ from .convolution import (
     product_cost,
 )
 from .copying import contiguous
-from .gemm import Panels, apply_small, gemm, in_row_blocks, summed, summed_products
+from .gemm import apply_small, gemm, in_row_blocks
+from .panels import Panels
+from .sums import summed, summed_products
 from .windows import Box, Window, extents, overlap, strided
 
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # And infinity. More would cost too much precision.
 _CHUNK = 400_000  # Elements of the transformed tiles that are worked on at once.
 _FILTER_BLOCK = 150_000  # Weights that are transformed at once.
-_FILTERS = 512
+_FILTERS = 512  # In one product of the transform back.
 _FEWEST_ROWS = 256  # Tiles in a chunk, so that reading large weights is worth it.
 
 

@@ -8,7 +8,8 @@ from protolint.layers import dense as specs
 
 from ..kernels.channels import affine, column_sums
 from ..kernels.convolution import added
-from ..kernels.gemm import Panels, is_thin, summed_products, thin_product
+from ..kernels.panels import Panels, is_thin, thin_product
+from ..kernels.sums import summed_products
 from ..tape import do
 from ..threads import BLOCK, free_threads, parallel, spans
 from .base import Array, Context, Diffs, Layer

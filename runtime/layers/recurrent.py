@@ -12,7 +12,9 @@ from ..kernels import lstm
 from ..kernels.blocks import blockwise
 from ..kernels.channels import affine, channel_sums
 from ..kernels.copying import contiguous, zeros
-from ..kernels.gemm import Panels, favours_small_products, gemm, summed, summed_products
+from ..kernels.gemm import favours_small_products, gemm
+from ..kernels.panels import Panels
+from ..kernels.sums import summed, summed_products
 from ..tape import do, put
 from ..threads import parallel, shares, spans
 from .base import Array, Context, Diffs, Layer, Param

@@ -4,7 +4,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import protolint.runtime as caffe
@@ -30,6 +30,7 @@ layer {{ name: "tanh" type: "TanH" bottom: "a" top: "a" }}
 layer {{ name: "second" type: "Convolution" bottom: "a" top: "b" {CONVOLUTION}
   param {{ name: "shared" }} }}
 layer {{ name: "mvn" type: "MVN" bottom: "b" top: "c" }}
+layer {{ name: "bend" type: "TanH" bottom: "other" top: "other" }}
 layer {{ name: "sum" type: "Eltwise" bottom: "a" bottom: "c" bottom: "other" top: "d" }}
 layer {{ name: "third" type: "Convolution" bottom: "d" top: "e" {CONVOLUTION}
   param {{ name: "shared" }} }}
@@ -41,12 +42,13 @@ layer {{ name: "fc" type: "InnerProduct" bottom: "f" top: "g"
 layer {{ name: "loss" type: "SoftmaxWithLoss" bottom: "g" bottom: "label" top: "loss" }}
 """
 LAYERS = ["in", "shift", "first", "tanh", "second", "mvn", "sum", "third", "drop", "fc", "loss"]
+FORWARD, BACKWARD = ("forward", None, None), ("backward", None, None)
 
 ranges = st.lists(st.sampled_from(LAYERS), min_size=2, max_size=2).map(
     lambda ends: sorted(ends, key=LAYERS.index)
 )
 actions = st.one_of(
-    st.sampled_from([("forward", None, None), ("backward", None, None), ("train",), ("clear",)]),
+    st.sampled_from([FORWARD, BACKWARD, ("train",), ("clear",)]),
     st.sampled_from([("train",), ("share",), ("edit", "data", "data")]),
     ranges.map(lambda ends: ("forward", *ends)),
     ranges.map(lambda ends: ("backward", *ends[::-1])),
@@ -78,6 +80,7 @@ def act(net, seed, action, *details):
         for name in net.inputs:
             net.blobs[name].reshape(*details, *net.blobs[name].shape[1:])
         net.blobs["label"].data[...] = np.arange(*details) % 3
+        act(net, seed, "edit", "other", "data")
         act(net, seed, "train")
 
 
@@ -105,6 +108,9 @@ def outcomes(script, forced, **options):
     st.integers(1, 2),
     st.sampled_from([None, ["a", "e"]]),
 )
+@example([(FORWARD, 3)], False, 1, None)
+@example([(("train",), 2), (FORWARD, 1), (("edit", "a", "data"), 1), (BACKWARD, 1)], True, 2, None)
+@example([(BACKWARD, 2), (("clear",), 1), (BACKWARD, 2)], False, 2, None)
 def test_repeats_equal_fresh_passes(script, forced, threads, keep):
     with everything_is_large():
         with strict_tapes():

@@ -1,5 +1,6 @@
 """Every kernel that offers to solve a problem, against a loop over the taps in double precision."""
 
+from contextlib import ExitStack, contextmanager
 from math import inf
 from unittest import mock
 
@@ -8,7 +9,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from protolint.runtime import threads
-from protolint.runtime.kernels import convolution, gemm
+from protolint.runtime.kernels import convolution, gemm, panels, sums, winograd
 from protolint.runtime.kernels.choice import candidates, choose_kernel
 from protolint.runtime.kernels.convolution import Learning, Problem
 from protolint.runtime.kernels.windows import Window
@@ -66,9 +67,18 @@ def reference(problem, x, weights, dy):
     return y, dx[tuple(slice(p, p + n) for p, n in zip(window.pad, window.size, strict=True))], dw
 
 
+@contextmanager
+def everywhere(name, value):
+    with ExitStack() as stack:
+        for module in (gemm, panels, sums):
+            if hasattr(module, name):
+                stack.enter_context(mock.patch.object(module, name, value))
+        yield
+
+
 @settings(max_examples=max(80, settings().max_examples))
-@given(problems(), st.integers(1, 3), st.sampled_from([1e-4, 1e-2, 1]))
-def test_every_kernel_equals_the_reference(problem, team, shrink):
+@given(problems(), st.integers(1, 3), st.sampled_from([1e-4, 1e-2, 1]), st.booleans())
+def test_every_kernel_equals_the_reference(problem, team, shrink, is_plain):
     window = problem.window
     x = normal(*window.size, problem.batch, problem.channels)
     dy = normal(*window.out, problem.batch, problem.outputs, seed=1)
@@ -80,9 +90,13 @@ def test_every_kernel_equals_the_reference(problem, team, shrink):
         mock.patch.object(convolution, "_chunks", convolution._chunks.__wrapped__),
         mock.patch.object(convolution, "WORTH_SHARING", 0),
         mock.patch.object(convolution, "_MANY_WEIGHTS", 300),
-        mock.patch.object(gemm, "_DEEPEST", 20 if shrink < 1 else 2048),
-        mock.patch.object(gemm, "favours_small_products", lambda: team != 3),
-        mock.patch.object(gemm, "SMALL_PRODUCT", int(1e6 * shrink)),
+        mock.patch.object(panels, "_DEEPEST", 20 if shrink < 1 else 2048),
+        mock.patch.object(winograd, "_FILTER_BLOCK", int(150_000 * shrink)),
+        mock.patch.object(panels, "_LARGE", 100),
+        mock.patch.multiple(sums, _RUN=8, _SHALLOW=40, _IN_PLACE=200, _SMALL_RESULT=50),
+        everywhere("favours_small_products", lambda: not is_plain),
+        everywhere("CACHED", int(2**17 * shrink)),
+        everywhere("SMALL_PRODUCT", int(1e6 * shrink)),
         mock.patch.object(threads, "_WORTH_A_THREAD", 64),
         threads.Team(team).working(),
     ):

@@ -1,0 +1,144 @@
+"""Products with a matrix of weights, which is the right-hand side."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, empty
+from ..tape import do, put
+from ..threads import parallel, shares, spans
+from .copying import contiguous, copy_into
+from .gemm import (
+    CACHED,
+    PANEL,
+    STREAMS,
+    apply_small,
+    favours_small_products,
+    gemm,
+    shared,
+    small_products,
+)
+
+_DEEPEST = 2048  # A longer inner axis is cut, or too few rows would fit a small product.
+_LARGE = 80_000  # Weights.
+
+
+class _Piece(NamedTuple):
+    inner: slice
+    start: int  # Its first column.
+    panels: Array  # (..., panels, inner, columns of one panel)
+
+
+class Panels:
+    """The right-hand side (..., K, N) of many products, stored as narrow contiguous panels."""
+
+    def __init__(
+        self,
+        matrix: Array,
+        arrange: Callable[[Array], Array] | None = None,
+        *,
+        worthwhile: bool = True,
+        lazy: bool = False,
+    ) -> None:
+        """`arrange` makes the stored array from a view of the matrix, and may add leading axes.
+
+        If `lazy`, each product copies a few panels at a time, which then stay in the cache.
+        """
+        self.inner, self.columns = matrix.shape[-2:]
+        self._width = PANEL * max(1, 128 // self.inner)
+        self._matrix: Array | None = None
+        self._pieces: list[_Piece] = []
+        if not (worthwhile and favours_small_products() and self.inner > 1):
+            self._matrix = arrange(matrix) if arrange else matrix
+        elif lazy:
+            self._pieces = list(self._cut(matrix))
+        else:
+            store, pieces = arrange or contiguous, list(self._cut(matrix))
+            # A few pieces are each shared between the threads.
+            each = parallel if len(pieces) > 3 else map
+            self._pieces = list(each(lambda p: p._replace(panels=store(p.panels)), pieces))
+
+    def times(self, left: Array, out: Array | None = None) -> Array:
+        """`left @ self` on the free threads, where each row of `left` is contiguous."""
+        if self._matrix is not None:
+            return gemm(left, self._matrix, out)
+        result = empty((*left.shape[:-1], self.columns)) if out is None else out
+        rows, count = left.shape[-2], -(-self.columns // self._width)
+        threads = len(shares(max(rows, count), result.size * left.shape[-1] // 16))
+        whole = slice(None)
+        if threads == 1:
+            jobs = [(whole, whole, slice(0, count))]
+        elif left.ndim > 2 and len(left) == len(self._pieces[0].panels) >= 4 * threads:
+            jobs = [(sheets, whole, slice(0, count)) for sheets in spans(len(left), threads)]
+        elif rows < self.columns and (count % threads == 0 or count > max(threads, rows // 12)):
+            jobs = [(whole, whole, panels) for panels in spans(count, min(count, threads))]
+        else:
+            jobs = [(whole, span, slice(0, count)) for span in spans(rows, min(rows, threads))]
+        parallel(lambda job: self._times(left, result, *job), jobs)
+        return result
+
+    def _cut(self, matrix: Array) -> Iterator[_Piece]:
+        for start, count, width in _panel_runs(self.columns, self._width):
+            columns = matrix[..., start : start + count * width]
+            blocks = columns.reshape(*matrix.shape[:-1], count, width).swapaxes(-2, -3)
+            for inner in spans(self.inner, -(-self.inner // _DEEPEST)):
+                yield _Piece(inner, start, blocks[..., inner, :])
+
+    def _times(self, left: Array, out: Array, sheets: slice, rows: slice, wanted: slice) -> None:
+        """One thread's part: of the first axis, of the rows, and of the panels."""
+        left, out = left[sheets][..., rows, :], out[sheets][..., rows, :]
+        room = 2 * CACHED if left.shape[-2] <= 16 else CACHED  # So few rows leave more of it.
+        most = max(1, room // (self._pieces[0].inner.stop * self._width))
+        for first in range(wanted.start, wanted.stop, most):
+            for inner, start, panels in self._pieces:
+                before = start // self._width
+                low, high = (max(0, i - before) for i in (first, min(first + most, wanted.stop)))
+                group = panels[sheets][..., low:high, :, :]
+                if group.size:
+                    start += low * self._width
+                    target = out[..., start : start + group.shape[-3] * group.shape[-1]]
+                    term = empty(target.shape) if inner.start else target
+                    small_products(left[..., inner], _packed(group), term)
+                    if inner.start:
+                        do(np.add, target, term, out=target)
+
+
+def _panel_runs(columns: int, width: int) -> list[tuple[int, int, int]]:
+    """The first column, number and width of each run of panels. The last may be wider."""
+    count, rest = divmod(columns, width)
+    if count and 0 < rest <= width // 2:
+        count, rest = count - 1, rest + width
+    return [run for run in ((0, count, width), (count * width, 1, rest)) if run[1] * run[2]]
+
+
+def _packed(panels: Array) -> Array:
+    return panels if panels[(0,) * (panels.ndim - 2)].flags.c_contiguous else contiguous(panels)
+
+
+def is_thin(rows: int, inner: int, columns: int) -> bool:
+    """Whether the left side and the result are much smaller than the right side."""
+    return rows > 1 and 2 * rows * (inner + columns) <= inner * columns >= _LARGE
+
+
+def thin_product(left: Array, right: Array, out: Array | None = None) -> Array:
+    """A few rows times a large matrix, which is read once and where it lies."""
+    out = empty((*left.shape[:-1], right.shape[-1])) if out is None else out
+    if right.strides[-2] == right.itemsize:
+        copy_into(out, Panels(left.mT).times(right.mT).mT)
+    elif right.ndim == 2 and favours_small_products():
+        shared(_streamed, left, right, out)
+    else:
+        gemm(left, right, out)
+    return out
+
+
+def _streamed(left: Array, right: Array, out: Array) -> None:
+    for columns in spans(out.shape[1], -(-2 * out.size // CACHED)):
+        total, term = empty((2, *out[:, columns].shape))
+        for start in range(0, len(right), STREAMS):
+            rows = slice(start, start + STREAMS)
+            apply_small(left[:, rows], right[rows, columns], term if start else total)
+            if start:
+                do(np.add, total, term, out=total)
+        put(out[:, columns], total)
