@@ -121,7 +121,7 @@ def do(function: Callable[..., T], /, *args: Any, **options: Any) -> T:
     A repeat drops the result, so the function must write what it computes to its arguments.
     """
     lane = _current.lane
-    if lane is None:
+    if lane is None or not lane.tape.is_complete:
         return function(*args, **options)
     lane.note(function, args, options)
     _current.lane = None

@@ -16,6 +16,7 @@ from ..threads import Team, balanced, parallel
 from .plan import Step
 from .recordings import Recordings
 from .schedule import Schedule, Stretch, read_backward
+from .wiring import is_dead_end
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Executor:
         self._preparation_tape: set[Step] = set()  # The steps that the first tape prepares.
 
     def forward(self, schedule: Schedule) -> Step | None:
-        """Stops after a step whose tops did not have the planned shapes, and returns it."""
+        """Stops after a step whose tops need another plan, and returns it."""
         if self.forward_tapes.follow(schedule):
             self._release(schedule.stretches)
         self._prepare(schedule)
@@ -109,7 +110,9 @@ class Executor:
             self._run(segment, self._forward_part)
             step = segment[-1]
             if step.layer.dynamic and [top.shape for top in step.tops] != step.layer.top_shapes:
-                return step
+                step.layer.top_shapes = [top.shape for top in step.tops]
+                if not is_dead_end(step.layer):
+                    return step
         return None
 
     def _run_backward(self, stretch: Stretch) -> None:

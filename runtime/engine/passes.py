@@ -15,7 +15,7 @@ from .executor import Executor
 from .plan import Planner, Step
 from .schedule import Schedule
 from .values import Tensor, Value
-from .wiring import Wiring
+from .wiring import Wiring, is_dead_end
 
 
 class _Forward(Schedule):
@@ -38,6 +38,7 @@ class _Forward(Schedule):
         self.given = {v: v in first_readers and first_readers[v].repeats for v in given}
         written = [top for layer in self.layers for top in wiring.tops[layer.index]]
         self.named = _by_name(written, wiring)
+        self.has_dead_ends = any(map(is_dead_end, self.layers))
         self.losses = [top for top in written if top.node.loss_weight]
 
 
@@ -80,7 +81,7 @@ class Passes:
         self.wiring.follow_shapes(start)
         if start == 0:
             self._planned_shapes = self.wiring.shapes()
-        if self.wiring.layer_shapes() != self._layer_shapes:
+        if self.wiring.planned_shapes() != self._planned_for:
             self._plan()
 
     def forward(self, start: int, end: int) -> float:
@@ -94,9 +95,10 @@ class Passes:
             for value, is_copied in whole.given.items():
                 self._load(value, borrow=is_copied)
             while surprise := self.executor.forward(schedule):
-                surprise.layer.top_shapes = [top.shape for top in surprise.tops]
                 self.reshape(surprise.last + 1)
                 schedule = self._forward_schedule(surprise.last + 1, end)
+            if whole.has_dead_ends and self._planned_shapes is not None:
+                self._planned_shapes = self.wiring.shapes()
             for layer in whole.layers:
                 layer.passes += 1
             for blob, value in whole.named:
@@ -147,7 +149,7 @@ class Passes:
 
     def _plan(self) -> None:
         self._steps = self._planner.plan(self._cuts)
-        self._layer_shapes = self.wiring.layer_shapes()
+        self._planned_for = self.wiring.planned_shapes()
         self._forward: dict[tuple[int, int], _Forward] = {}  # Each holds the last range only.
         self._backward: dict[tuple[int, int], _Backward] = {}
 

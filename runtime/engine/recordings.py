@@ -55,6 +55,8 @@ class Recordings:
         self._copies: Arena = forward._copies if forward else Arena(smallest=1)
         self._all: list[Arena] = [*self._own, *(forward._all if forward else [self._copies])]
         self._schedule: object = None
+        self._was_new = False
+        self._expects_repeats = True
         self._recordings: list[Recording | None] = []
 
     def follow(self, schedule: object, *, leaves_results: bool = True) -> bool:
@@ -62,7 +64,11 @@ class Recordings:
 
         A backward pass that leaves nothing behind can work in the forward pass's scratch.
         """
-        is_new, self._schedule = schedule is not self._schedule, schedule
+        is_new = schedule is not self._schedule
+        # Where each pass differs from the last, as with images of any size, tapes only cost time.
+        self._expects_repeats = not (is_new and self._was_new)
+        self._was_new = is_new and self._schedule is not None
+        self._schedule = schedule
         if is_new:
             self.drop()
             self._arenas = self._forward._own if self._forward and not leaves_results else self._own
@@ -97,6 +103,7 @@ class Recordings:
                 copied.append((tensor, self._copy(tensor, form)))
         results = {tensor: tensor.parts.copy() for tensor in footprint.given}
         tape = Tape(self._arenas, self._all, [a for param in params for a in param.arrays()])
+        tape.is_complete = self._expects_repeats
         with tape.lanes[0].noting():
             run()
         results |= {tensor: tensor.parts.copy() for tensor in footprint.changed}

@@ -55,8 +55,12 @@ class Wiring:
     def shapes(self) -> list[Shape]:
         return [blob.shape for blob in self.blobs.values()]
 
-    def layer_shapes(self) -> list[list[Shape]]:
-        return [self.shapes(), *(layer.bottom_shapes + layer.top_shapes for layer in self.layers)]
+    def planned_shapes(self) -> list[list[Shape]]:
+        """All that a plan depends on."""
+        return [
+            layer.bottom_shapes + ([] if is_dead_end(layer) else [top.shape for top in tops])
+            for layer, tops in zip(self.layers, self.tops, strict=True)
+        ]
 
     def follow_shapes(self, start: int) -> None:
         """Bring the layers from `start` on in line with the shapes of their bottoms."""
@@ -117,6 +121,12 @@ class Wiring:
                     f"cannot share `{owner.name}`, of shape {params[owner].shape}, "
                     f"as a parameter of shape {param.shape}"
                 )
+
+
+def is_dead_end(layer: Layer) -> bool:
+    """Whether its tops can change their shapes, as a detector's do, with nothing to follow them."""
+    is_read = any(top.readers for top in layer.node.tops)
+    return layer.dynamic and not (is_read or layer.differentiated)
 
 
 def _check_params(layer: Layer) -> None:

@@ -98,6 +98,11 @@ class Kernel:
         """Whether every pass has to bring the weights into the kernel's form."""
         return self.problem.trains
 
+    @property
+    def packing(self) -> object:
+        """Equal for a layer's kernels that `pack` alike, so that a new input size need not."""
+        return self if self.problem.trains else type(self)
+
     def cost(self) -> float:
         """The estimated time of a step, or infinity if it cannot solve the problem."""
         raise NotImplementedError

@@ -42,7 +42,7 @@ def shared(
     pieces = shares(max(rows, columns), result.size * inner // 12 + left.size + right.size)
     if len(pieces) == 1:
         multiply(left, right, result)
-    elif result.ndim > 2 and len(result) == len(left) == len(right) >= 4 * len(pieces):
+    elif left.ndim == right.ndim > 2 and len(left) == len(right) >= 4 * len(pieces):
         parallel(lambda s: multiply(left[s], right[s], result[s]), spans(len(left), len(pieces)))
     elif rows > columns:
         parallel(lambda s: multiply(left[..., s, :], right, result[..., s, :]), pieces)
@@ -95,7 +95,7 @@ def small_products(left: Array, panels: Array, out: Array, tallest: int = SMALL_
     step = _rows_at_once(rows, step)
     whole = rows - rows % step
     runs = [slice(None)]
-    if whole < rows and panels.ndim > 3 and len(panels) == len(left):
+    if whole < rows and panels.ndim - 1 == left.ndim > 2 and len(panels) == len(left):
         # The last rows should find the panels still in the cache.
         runs = spans(len(panels), min(len(panels), -(-panels.size // CACHED)))
     for run in runs:

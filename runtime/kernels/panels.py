@@ -66,10 +66,10 @@ class Panels:
         result = empty((*left.shape[:-1], self.columns)) if out is None else out
         rows, count = left.shape[-2], -(-self.columns // self._width)
         threads = len(shares(max(rows, count), result.size * left.shape[-1] // 16))
-        whole = slice(None)
+        whole, stack = slice(None), self._pieces[0].panels
         if threads == 1:
             jobs = [(whole, whole, slice(0, count))]
-        elif left.ndim > 2 and len(left) == len(self._pieces[0].panels) >= 4 * threads:
+        elif stack.ndim - 1 == left.ndim > 2 and len(left) == len(stack) >= 4 * threads:
             jobs = [(sheets, whole, slice(0, count)) for sheets in spans(len(left), threads)]
         elif rows < self.columns and (count % threads == 0 or count > max(threads, rows // 12)):
             jobs = [(whole, whole, panels) for panels in spans(count, min(count, threads))]

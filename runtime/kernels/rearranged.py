@@ -25,6 +25,10 @@ class _Rearranged(Kernel):
     def rearranges(self) -> bool:
         return self._inner.rearranges
 
+    @property
+    def packing(self) -> object:
+        return super().packing, self._inner.packing
+
 
 class SpaceToDepth(_Rearranged):
     """Each block of stride x stride pixels becomes one pixel with more channels.

@@ -109,6 +109,10 @@ class Winograd(Kernel):
         problem = self.problem
         return problem.trains or (problem.batch >= 8 and problem.weights >= 400_000)
 
+    @property
+    def packing(self) -> object:
+        return super().packing, self.tile, self.rearranges
+
     def _sweep_cost(self, sizes: Shape, products: int) -> float:
         rows = prod(self._grid(sizes)) * self.problem.batch
         channels = self.problem.outputs + products * self.problem.channels

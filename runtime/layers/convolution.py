@@ -60,7 +60,8 @@ class Filters:
 
     def sources(self) -> object:
         layers = self._convolution, *self._folded
-        return self._convolution.kernel, [p.version() for layer in layers for p in layer.params]
+        versions = [param.version() for layer in layers for param in layer.params]
+        return self._convolution.kernel.packing, versions
 
     def prepare(self) -> None:
         self.packed = None

@@ -11,7 +11,7 @@ import protolint.runtime as caffe
 from protolint.errors import ProtolintError
 from protolint.runtime.arrays import Arena, constant_array, empty
 from protolint.runtime.engine.recordings import Recordings
-from protolint.runtime.tape import Tape, do, put
+from protolint.runtime.tape import Lane, Tape, do, put
 from protolint.runtime.threads import Team, parallel
 from tests.runtime.nets import assert_close, normal, open_net
 from tests.runtime.oracle.variants import everything_is_large, strict_tapes
@@ -109,7 +109,7 @@ def outcomes(script, forced, **options):
     st.sampled_from([None, ["a", "e"]]),
 )
 @example([(FORWARD, 3)], False, 1, None)
-@example([(("train",), 2), (FORWARD, 1), (("edit", "a", "data"), 1), (BACKWARD, 1)], True, 2, None)
+@example([(("clear",), 1), (FORWARD, 1), (("edit", "a", "data"), 1), (BACKWARD, 1)], True, 2, None)
 @example([(BACKWARD, 2), (("clear",), 1), (BACKWARD, 2)], False, 2, None)
 def test_repeats_equal_fresh_passes(script, forced, threads, keep):
     with everything_is_large():
@@ -141,13 +141,39 @@ def test_training_settles_on_its_tapes(tmp_path, iter_size):
 
 def test_a_bad_label_is_named_in_a_repeat_and_the_net_recovers():
     net = open_net(NET, "TEST", seed=1)
-    act(net, 0, "edit", "other", "data")
-    expected = [net.forward()["loss"].item() for _ in range(2)][-1]
-    net.blobs["label"].data[0] = 7
+    inputs = {"data": normal(6, 3, 6, 6), "other": normal(6, 8, 6, 6)}
+    expected = net.forward(**inputs, label=np.zeros(6))["loss"].item()
     with pytest.raises(ProtolintError, match="got the label 7"):
-        net.forward()
-    net.blobs["label"].data[0] = 0
-    assert net.forward()["loss"] == pytest.approx(expected)
+        net.forward(**inputs, label=np.full(6, 7))
+    assert net.forward(**inputs, label=np.zeros(6))["loss"] == pytest.approx(expected)
+
+
+def test_passes_that_keep_changing_are_not_recorded_until_one_comes_twice():
+    net = open_net(NET, "TEST")
+    for end in ("second", "third"):
+        net.forward(end=end)
+    with mock.patch.object(Lane, "note", autospec=True, side_effect=Lane.note) as note:
+        net.forward(end="second")
+        assert not note.called
+        net.forward(end="second")
+        assert note.called
+
+
+def test_a_last_layer_of_changing_size_leaves_the_tape_in_use():
+    net = open_net(
+        """
+        layer { name: "in" type: "Input" top: "data" top: "wanted"
+          input_param { shape { dim: [4, 3] } shape { dim: 4 } } }
+        layer { name: "bend" type: "TanH" bottom: "data" top: "bent" }
+        layer { name: "pick" type: "Filter" bottom: "bent" bottom: "wanted" top: "picked" }
+        """
+    )
+    net.forward()
+    with mock.patch.object(Tape, "finish", side_effect=AssertionError("it recorded again")):
+        for count in (3, 1, 0, 4):
+            x = normal(4, 3, seed=count)
+            picked = net.forward(data=x, wanted=np.arange(4) < count)["picked"]
+            assert_close(picked, np.tanh(x[:count]))
 
 
 def record(team, function, *lasting):

@@ -50,6 +50,12 @@ def test_products_with_weights(shape):
         assert_close(panels.thin_product(left, matrix), expected)
 
 
+def test_a_stack_of_weights_may_have_one_more_axis_of_the_same_length():
+    left, right = normal(12, 211, 100), normal(12, 12, 100, 70)
+    expected = left.astype(float) @ right
+    assert_close(panels.Panels(right).times(left, np.empty(expected.shape, np.float32)), expected)
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_products_over_positions(shape):
     left, right, expected = operands(*shape)

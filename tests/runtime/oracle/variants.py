@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 import protolint.runtime as caffe
-from protolint.runtime import tape, threads
+from protolint.runtime import threads
 from protolint.runtime.engine import plan
 from protolint.runtime.engine.recordings import Recordings
 from protolint.runtime.kernels import channels
@@ -47,11 +47,11 @@ def everything_is_large():
 @contextmanager
 def strict_tapes():
     """Every recording must be complete, and every repeat finds NaN in its scratch memory."""
-    finish, repeat = tape.Tape.finish, Recordings.repeat
+    record, repeat = Recordings.record, Recordings.repeat
 
-    def finish_complete(self):
-        assert self.is_complete
-        return finish(self)
+    def record_all(self, *arguments):
+        record(self, *arguments)
+        assert self._recordings[-1] or not self._expects_repeats
 
     def repeat_on_nan(self, *arguments):
         for arena in self._arenas:
@@ -60,7 +60,7 @@ def strict_tapes():
         return repeat(self, *arguments)
 
     with (
-        mock.patch.object(tape.Tape, "finish", finish_complete),
+        mock.patch.object(Recordings, "record", record_all),
         mock.patch.object(Recordings, "repeat", repeat_on_nan),
     ):
         yield
