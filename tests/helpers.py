@@ -21,3 +21,10 @@ def graph_of(text, phase="TEST", **options):
 def rules_in(text, **options):
     """The names of the rules that a text raises, in file order."""
     return [found.name for found in analysis_of(text, **options).diagnostics]
+
+
+def layer(kind, bottoms, tops, fields="", name=None):
+    """`bottoms` and `tops` are names with spaces between. By default, its first top names it."""
+    blobs = [f'bottom: "{x}"' for x in bottoms.split()] + [f'top: "{x}"' for x in tops.split()]
+    name = name or (tops or kind).split()[0]
+    return f'layer {{ name: "{name}" type: "{kind}" {" ".join(blobs)} {fields} }}\n'

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.helpers import analysis_of
-from tests.rules.nets import TEST, TRAIN, dense, found_in, images, layer, loss, net, solver
+from tests.helpers import analysis_of, layer
+from tests.rules.nets import TEST, TRAIN, dense, found_in, images, loss, net, solver
 
 FC = dense("data", "fc")
 HIDDEN = dense("data", "hidden")

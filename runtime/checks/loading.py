@@ -50,9 +50,10 @@ def require_runnable(graph: Graph) -> None:
 
 def layer_class(node: model.Layer) -> type[Layer]:
     if node.spec is None or node.spec.type not in layer_classes():
-        raise ProtolintError(
-            f"{node.span.place}: {node.title} cannot be run: the runtime has no layer of that type"
-        )
+        reason = "the runtime has no layer of that type"
+        if node.type in layer_classes():
+            reason = "one of its fields has a form that only your own schema gives it"
+        raise ProtolintError(f"{node.span.place}: {node.title} cannot be run: {reason}")
     if node.bottoms:  # Data layers check their own.
         refuse_fork_settings(node, node.spec.blocks)
     return layer_classes()[node.spec.type]

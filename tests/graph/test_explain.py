@@ -5,7 +5,7 @@ import pytest
 from protolint.graph.arithmetic import arithmetic
 from protolint.graph.receptive import receptive_fields
 from protolint.syntax.edits import apply_edits
-from tests.helpers import analysis_of, graph_of
+from tests.helpers import analysis_of, graph_of, layer
 
 
 def data(*shape):
@@ -13,17 +13,12 @@ def data(*shape):
     return f'layer {{ name: "data" type: "Input" top: "data" {block} }}\n'
 
 
-def layer(name, kind, bottoms, fields=""):
-    reads = " ".join(f'bottom: "{bottom}"' for bottom in bottoms.split())
-    return f'layer {{ name: "{name}" type: "{kind}" {reads} top: "{name}" {fields} }}\n'
-
-
 def conv(name, bottom, fields, kind="Convolution", outputs=4):
-    return layer(name, kind, bottom, f"convolution_param {{ num_output: {outputs} {fields} }}")
+    return layer(kind, bottom, name, f"convolution_param {{ num_output: {outputs} {fields} }}")
 
 
 def pool(name, bottom, fields):
-    return layer(name, "Pooling", bottom, f"pooling_param {{ {fields} }}")
+    return layer("Pooling", bottom, name, f"pooling_param {{ {fields} }}")
 
 
 def only_error(text, **options):
@@ -36,16 +31,16 @@ INCEPTION = (
     + pool("pool", "data", "kernel_size: 3 stride: 2")
     + conv("conv", "data", "kernel_size: 3 stride: 2 pad: 1")
     + conv("same", "conv", "kernel_size: 3 pad: 1")
-    + layer("join", "Concat", "pool same")
+    + layer("Concat", "pool same", "join")
 )
 U_NET = (
     data(1, 4, 30, 21)
     + pool("down1", "data", "kernel_size: 2 stride: 2")
     + pool("down2", "down1", "kernel_size: 2 stride: 2")
     + conv("up2", "down2", "kernel_size: 2 stride: 2", "Deconvolution")
-    + layer("skip2", "Concat", "up2 down1")
+    + layer("Concat", "up2 down1", "skip2")
     + conv("up1", "skip2", "kernel_size: 2 stride: 2", "Deconvolution")
-    + layer("skip1", "Eltwise", "up1 data")
+    + layer("Eltwise", "up1 data", "skip1")
 )
 
 
@@ -64,9 +59,9 @@ def test_a_mismatch_is_traced_to_where_the_sizes_part():
     "text",
     [
         INCEPTION,
-        data(1, 4, 9, 9) + conv("a", "data", "kernel_size: 5") + layer("sum", "Eltwise", "data a"),
-        data(1, 4, 9, 9) + conv("a", "data", "kernel_size: 2") + layer("sum", "Eltwise", "data a"),
-        data(1, 8, 9, 9) + conv("a", "data", "kernel_size: 1") + layer("sum", "Eltwise", "data a"),
+        data(1, 4, 9, 9) + conv("a", "data", "kernel_size: 5") + layer("Eltwise", "data a", "sum"),
+        data(1, 4, 9, 9) + conv("a", "data", "kernel_size: 2") + layer("Eltwise", "data a", "sum"),
+        data(1, 8, 9, 9) + conv("a", "data", "kernel_size: 1") + layer("Eltwise", "data a", "sum"),
     ],
 )
 def test_the_suggested_edit_mends_the_net(text):
@@ -78,7 +73,7 @@ def test_a_halved_branch_gets_a_stride_and_no_tiny_input():
         data(1, 4, 32, 32)
         + conv("main", "data", "kernel_size: 3 pad: 1 stride: 2")
         + conv("shortcut", "data", "kernel_size: 1")
-        + layer("sum", "Eltwise", "main shortcut")
+        + layer("Eltwise", "main shortcut", "sum")
     )
     assert only_error(text).help.endswith("\nset `stride: 2` in `shortcut`")
 
@@ -94,7 +89,7 @@ def test_a_bottom_that_needs_a_stage_is_no_error_in_a_check():
 
 
 def test_a_custom_type_is_reported_once():
-    text = data(1, 4) + layer("a", "Warp", "data") + layer("b", "Warp", "a")
+    text = data(1, 4) + layer("Warp", "data", "a") + layer("Warp", "a", "b")
     (warning,) = analysis_of(text).diagnostics
     assert (warning.line, warning.name) == (2, "custom-layer-type")
     assert "1 more layer of this type" in warning.message
@@ -102,7 +97,7 @@ def test_a_custom_type_is_reported_once():
 
 def test_a_kernel_that_is_not_square_gets_a_pad_for_each_axis():
     text = data(1, 4, 9, 9) + conv("a", "data", "kernel_h: 1 kernel_w: 7")
-    assert "`pad_h: 0 pad_w: 3` in `a`" in only_error(text + layer("s", "Eltwise", "data a")).help
+    assert "`pad_h: 0 pad_w: 3` in `a`" in only_error(text + layer("Eltwise", "data a", "s")).help
 
 
 @pytest.mark.parametrize(
@@ -130,9 +125,9 @@ def test_nothing_is_suggested_that_only_hides_the_sizes():
     text = (
         data(1, 4, 8, 8)
         + "# protolint: shape custom=1,4,5,5\n"
-        + layer("custom", "Python", "data", 'python_param { module: "m" layer: "L" }')
+        + layer("Python", "data", "custom", 'python_param { module: "m" layer: "L" }')
         + pool("pool", "custom", "kernel_size: 1")
-        + layer("sum", "Eltwise", "pool data")
+        + layer("Eltwise", "pool data", "sum")
     )
     assert "make the input" not in only_error(text).help
 
@@ -144,7 +139,7 @@ def test_an_input_without_a_shape_is_named_as_the_cause():
 
 def test_an_error_hides_later_shapes_but_not_later_mistakes():
     text = INCEPTION + conv("next", "join", 'kernel_size: 99 weight_filler { type: "Xavier" }')
-    graph = graph_of(text + layer("relu", "ReLU", "next"))
+    graph = graph_of(text + layer("ReLU", "next", "relu"))
     assert [found.rule for found in graph.findings] == ["shape-mismatch", "invalid-filler"]
     assert graph.blobs["relu"] is None
 
@@ -155,7 +150,7 @@ def test_arithmetic_is_written_out():
         + conv("conv", "data", "kernel_size: 3 dilation: 2 pad: 2")
         + pool("pool", "conv", "kernel_size: 2 stride: 2 pad: 1")
         + conv("up", "pool", "kernel_size: 4 stride: 2 pad: 1", "Deconvolution")
-        + layer("flat", "Flatten", "up")
+        + layer("Flatten", "up", "flat")
     )
     lines = {layer.name: arithmetic(layer) for layer in graph.layers}
     assert lines["conv"][1] == "height: 6 + 2*2 - (2*(3 - 1) + 1) + 1 = 6"
@@ -173,10 +168,10 @@ def test_receptive_fields():
         + conv("conv1", "data", "kernel_size: 11 stride: 4")
         + pool("pool1", "conv1", "kernel_size: 3 stride: 2")
         + conv("wide", "pool1", "kernel_h: 1 kernel_w: 3 dilation: 2 pad_w: 2")
-        + layer("sum", "Eltwise", "pool1 wide")
+        + layer("Eltwise", "pool1 wide", "sum")
         + conv("up", "sum", "kernel_size: 4 stride: 2", "Deconvolution")
         + pool("all", "up", "global_pooling: true")
-        + layer("flat", "Flatten", "up")
+        + layer("Flatten", "up", "flat")
     )
     assert {blob.name: str(field) for blob, field in receptive_fields(graph).items()} == {
         "data": "1x1, stride 1",

@@ -1,17 +1,10 @@
 """Short ways to write the nets and solvers that the rule tests need."""
 
-from tests.helpers import analysis_of
+from tests.helpers import analysis_of, layer
 from tests.rules.examples import NET, expand
 
 XAVIER = 'weight_filler { type: "xavier" }'
 TRAIN, TEST = "include { phase: TRAIN }", "include { phase: TEST }"
-
-
-def layer(kind, bottoms, top, fields="", name=None):
-    """`bottoms` and `top` are names with spaces between. The layer is named after its top."""
-    blobs = [f'bottom: "{blob}"' for blob in bottoms.split()]
-    blobs += [f'top: "{blob}"' for blob in top.split()]
-    return f'layer {{ name: "{name or top}" type: "{kind}" {" ".join(blobs)} {fields} }}'
 
 
 def dense(bottom, top, filler=XAVIER, fields="", outputs=10, name=None):

@@ -1,38 +1,32 @@
 import pytest
 
 from protolint.errors import UsageError
-from tests.helpers import analysis_of
-
-
-def layer(name, kind, bottoms, top, fields=""):
-    wires = " ".join(f'bottom: "{bottom}"' for bottom in bottoms.split())
-    return f'layer {{ name: "{name}" type: "{kind}" {wires} top: "{top}" {fields} }}\n'
-
+from tests.helpers import analysis_of, layer
 
 CONV = "convolution_param { num_output: 4 kernel_size: 3 pad: 1 }"
-NORM = layer("norm", "BatchNorm", "conv1", "conv1")
-RELU = layer("relu", "ReLU", "conv1", "conv1")
-DROP = layer("drop", "Dropout", "pool", "pool")
+NORM = layer("BatchNorm", "conv1", "conv1", name="norm")
+RELU = layer("ReLU", "conv1", "conv1", name="relu")
+DROP = layer("Dropout", "pool", "pool", name="drop")
 TRUNK = (
-    layer("conv1", "Convolution", "data", "conv1", CONV)
+    layer("Convolution", "data", "conv1", CONV)
     + NORM
     + RELU
-    + layer("conv2", "Convolution", "conv1", "conv2", CONV)
-    + layer("sum", "Eltwise", "conv1 conv2", "sum")
-    + layer("pool", "Pooling", "sum", "pool", "pooling_param { kernel_size: 2 stride: 2 }")
+    + layer("Convolution", "conv1", "conv2", CONV)
+    + layer("Eltwise", "conv1 conv2", "sum")
+    + layer("Pooling", "sum", "pool", "pooling_param { kernel_size: 2 stride: 2 }")
     + DROP
-    + layer("fc", "InnerProduct", "pool", "fc", "inner_product_param { num_output: 10 }")
+    + layer("InnerProduct", "pool", "fc", "inner_product_param { num_output: 10 }")
 )
 DATA = 'top: "label" data_param { source: "db" batch_size: 8 } transform_param { crop_size: 8 }'
 TRAIN = (
-    layer("data", "Data", "", "data", DATA)
+    layer("Data", "", "data", DATA)
     + TRUNK
-    + layer("side", "InnerProduct", "conv2", "side", "inner_product_param { num_output: 10 }")
-    + layer("side_loss", "HingeLoss", "side label", "side_loss")
-    + layer("loss", "SoftmaxWithLoss", "fc label", "loss")
+    + layer("InnerProduct", "conv2", "side", "inner_product_param { num_output: 10 }")
+    + layer("HingeLoss", "side label", "side_loss")
+    + layer("SoftmaxWithLoss", "fc label", "loss")
 )
-PROB = layer("prob", "Softmax", "fc", "prob")
-INPUT = layer("in", "Input", "", "data", "input_param { shape { dim: [1, 3, 8, 8] } }")
+PROB = layer("Softmax", "fc", "prob")
+INPUT = layer("Input", "", "data", "input_param { shape { dim: [1, 3, 8, 8] } }", name="in")
 DEPLOY = INPUT + TRUNK + PROB
 
 
@@ -51,15 +45,15 @@ def drift(tmp_path):
     [
         (DROP, ""),
         (PROB, ""),
-        (PROB, layer("warm", "Power", "fc", "fc", "power_param { scale: 0.5 }") + PROB),
-        (PROB, layer("best", "ArgMax", "fc", "best")),
+        (PROB, layer("Power", "fc", "fc", "power_param { scale: 0.5 }", name="warm") + PROB),
+        (PROB, layer("ArgMax", "fc", "best")),
         ('name: "relu"', 'name: "conv1/relu"'),
         ('name: "sum"', 'name: "residual"'),
         (': "pool"', ': "pooled"'),
         ('bottom: "conv1" bottom: "conv2"', 'bottom: "conv2" bottom: "conv1"'),
         ("kernel_size: 3 pad: 1", "kernel_h: 3 kernel_w: 3 pad: [1, 1] stride: 1 engine: CAFFE"),
         (NORM, NORM[:-2] + "batch_norm_param { use_global_stats: true eps: 0.00001 } }"),
-        (INPUT, INPUT + layer("scale", "Power", "data", "data", "power_param { scale: 0.5 }")),
+        (INPUT, INPUT + layer("Power", "data", "data", "power_param { scale: 0.5 }", name="scale")),
     ],
 )
 def test_what_a_deploy_net_may_change(drift, old, new):
@@ -76,9 +70,15 @@ def test_what_a_deploy_net_may_change(drift, old, new):
         (RELU, RELU.replace('top: "conv1"', 'top: "lost"'), "missing-layer", "warning", "`relu`"),
         (RELU, "", "missing-layer", "warning", "ReLU layer `relu`"),
         (NORM, "", "missing-layer", "warning", "`norm` before ReLU layer `relu`"),
-        (RELU, RELU + layer("lrn", "TanH", "conv1", "conv1"), "extra-layer", "warning", "`lrn`"),
-        (PROB, layer("s", "Scale", "fc", "fc"), "extra-layer", "warning", "no weights"),
-        (INPUT, INPUT + layer("s", "Scale", "data", "data"), "extra-layer", "warning", "`s`"),
+        (
+            RELU,
+            RELU + layer("TanH", "conv1", "conv1", name="lrn"),
+            "extra-layer",
+            "warning",
+            "`lrn`",
+        ),
+        (PROB, layer("Scale", "fc", "fc", name="s"), "extra-layer", "warning", "no weights"),
+        (INPUT, INPUT + layer("Scale", "data", "data", name="s"), "extra-layer", "warning", "`s`"),
         (
             "num_output: 10",
             "num_output: 5",
@@ -95,7 +95,7 @@ def test_what_a_deploy_net_may_change(drift, old, new):
             "warning",
             "`operation` MAX",
         ),
-        (PROB, layer("prob", "Softmax", "conv2", "prob"), "changed-wiring", "warning", "`conv2`"),
+        (PROB, layer("Softmax", "conv2", "prob"), "changed-wiring", "warning", "`conv2`"),
         ('bottom: "sum"', 'bottom: "conv2"', "changed-wiring", "warning", "from Convolution"),
         ("[1, 3, 8, 8]", "[1, 3, 16, 16]", "changed-input-size", "error", "trained on"),
     ],
@@ -116,7 +116,7 @@ def test_the_input_size_is_an_error_if_weights_depend_on_it_and_else_a_note(drif
     larger = INPUT.replace("8, 8", "16, 16")
     (found,) = drift(larger + TRUNK)
     assert found.severity == "error" and "`fc` will not load" in found.message
-    (found,) = drift(larger + layer("conv1", "Convolution", "data", "conv1", CONV))
+    (found,) = drift(larger + layer("Convolution", "data", "conv1", CONV))
     assert found.severity == "note"
 
 
@@ -141,8 +141,8 @@ def test_layers_that_share_a_name_are_paired_in_order(drift):
 
 
 def test_training_may_reshape_its_input_to_the_deploy_nets(drift):
-    clips = layer("in", "Input", "", "clips", "input_param { shape { dim: [1, 9, 8, 8] } }")
+    clips = layer("Input", "", "clips", "input_param { shape { dim: [1, 9, 8, 8] } }", name="in")
     frames = layer(
-        "r", "Reshape", "clips", "data", "reshape_param { shape { dim: [-1, 3, 8, 8] } }"
+        "Reshape", "clips", "data", "reshape_param { shape { dim: [-1, 3, 8, 8] } }", name="r"
     )
     assert drift(DEPLOY, clips + frames + TRUNK) == []

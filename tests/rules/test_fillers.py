@@ -4,8 +4,8 @@ import pytest
 
 from protolint.graph.stalls import find_stalls
 from protolint.schema.binary import binary_class
-from tests.helpers import analysis_of, graph_of
-from tests.rules.nets import dense, found_in, layer, loss, net, solver
+from tests.helpers import analysis_of, graph_of, layer
+from tests.rules.nets import dense, found_in, loss, net, solver
 from tests.rules.zero_weight_nets import RECORD, chains, net_text
 
 RELU = layer("ReLU", "a", "a", name="relu")

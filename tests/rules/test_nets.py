@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.helpers import layer
 from tests.rules.fixing import assert_fixes_converge
-from tests.rules.nets import TEST, TRAIN, dense, found_in, images, layer, loss, net
+from tests.rules.nets import TEST, TRAIN, dense, found_in, images, loss, net
 
 FC = dense("data", "fc")
 FROZEN = "param { lr_mult: 0 } param { lr_mult: 0 }"

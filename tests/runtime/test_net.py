@@ -345,3 +345,13 @@ def test_a_field_from_the_users_own_schema_is_refused(tmp_path):
     (tmp_path / "net.prototxt").write_text(f'{INPUT}layer {{ name: "it" {pooling} }}')
     with pytest.raises(ProtolintError, match="`warp` in Pooling layer `it` belongs to a fork"):
         caffe.Net(tmp_path / "net.prototxt")
+
+
+def test_a_field_that_the_users_own_schema_repeats_is_refused(tmp_path):
+    schema = "message PoolingParameter { repeated uint32 kernel_size = 2; }"
+    (tmp_path / "my.proto").write_text(schema)
+    (tmp_path / "protolint.toml").write_text('proto = "my.proto"')
+    pooling = 'type: "Pooling" bottom: "data" top: "out" pooling_param { kernel_size: [2, 3] }'
+    (tmp_path / "net.prototxt").write_text(f'{INPUT}layer {{ name: "out" {pooling} }}')
+    with pytest.raises(ProtolintError, match=r"`out` cannot be run: one of its fields .* schema"):
+        caffe.Net(tmp_path / "net.prototxt")

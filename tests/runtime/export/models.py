@@ -5,13 +5,14 @@ import onnxruntime
 
 import protolint.runtime as caffe
 from protolint.cli import main
+from tests.helpers import layer
 
 
 def randomize(net, seed=0):
     """Weights under which values keep their size through a deep net."""
     random = np.random.default_rng(seed)
-    for layer in net.layers:
-        for param, slot in zip(layer.params, layer.spec.params, strict=False):
+    for each in net.layers:
+        for param, slot in zip(each.params, each.spec.params, strict=False):
             values = random.standard_normal(param.shape, np.float32)
             if slot.role in ("variance", "factor", "scale"):
                 values = random.uniform(0.7, 1.1, param.shape)
@@ -53,12 +54,6 @@ def forward(net, **inputs):
 def source(name="data", *dims):
     shape = " ".join(f"dim: {dim}" for dim in dims or (1, 3, 9, 11))
     return layer("Input", "", name, f"input_param {{ shape {{ {shape} }} }}")
-
-
-def layer(type, bottoms, tops, fields="", name=None):
-    blobs = [f'bottom: "{x}"' for x in bottoms.split()] + [f'top: "{x}"' for x in tops.split()]
-    name = name or (tops or type).split()[0]
-    return f'layer {{ name: "{name}" type: "{type}" {" ".join(blobs)} {fields} }}\n'
 
 
 def conv(bottom, top, outputs, fields="kernel_size: 3 pad: 1", name=None):

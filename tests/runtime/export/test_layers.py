@@ -7,7 +7,8 @@ import onnx
 import pytest
 
 from protolint.cli import main
-from tests.runtime.export.models import detector, export, forward, layer, run, source, write_net
+from tests.helpers import layer
+from tests.runtime.export.models import detector, export, forward, run, source, write_net
 from tests.runtime.layers.ssd_cases import RECORDING, heads
 from tests.runtime.nets import assert_close, normal
 from tests.runtime.oracle.cases import FAMILIES, draw_case

@@ -7,7 +7,8 @@ import pytest
 
 from protolint.cli import main
 from protolint.runtime.formats.blob_files import mean_chunks, write_chunks
-from tests.runtime.export.models import conv, dense, detector, forward, layer, source, write_net
+from tests.helpers import layer
+from tests.runtime.export.models import conv, dense, detector, forward, source, write_net
 from tests.runtime.nets import assert_close, normal
 
 BODY = conv("data", "conv", 4) + layer("TanH", "conv", "conv", name="tanh") + dense("conv", "fc", 3)
