@@ -32,6 +32,11 @@ def oriented(array: Array, layout: Layout) -> Array:
     return array.transpose(2, 3, 0, 1) if layout is Layout.SPATIAL and array.ndim == 4 else array
 
 
+def spatial_axis(axis: int, rank: int) -> int:
+    """Where one of Caffe's axes lies in the spatial layout."""
+    return (axis + 2) % 4 if rank == 4 else axis
+
+
 def address(array: Array) -> int:
     start: int = array.__array_interface__["data"][0]
     return start

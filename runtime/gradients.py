@@ -1,7 +1,5 @@
 """Adding the threads' gradients of parameters to the parameters' own."""
 
-import numpy as np
-
 from .arrays import Array, empty
 from .kernels.copying import add_into, contiguous, copy_into
 from .storage import Param
@@ -29,8 +27,8 @@ class Ledger:
     def add(self, param: Param, gradient: Array) -> None:
         if not param.learns:
             return
-        is_added = np.may_share_memory(gradient, param.arrays()[1])
-        flat = None if is_added else contiguous(gradient).reshape(-1)
+        # What was computed in its `room` needs no adding, but the threads must still meet.
+        flat = None if param.is_gradient(gradient) else contiguous(gradient).reshape(-1)
         if self._team is None:
             _add_up(do(param.open_gradient), [flat], slice(None))
             return

@@ -15,8 +15,8 @@ from protolint.wording import closest
 
 from .arrays import Array
 from .checks.loading import load_graph, require_runnable
-from .engine.executor import Timings
 from .engine.passes import Passes
+from .engine.stopwatch import Timings
 from .engine.wiring import Wiring
 from .formats.weights import FilePath, load_weights, save_weights
 from .layers.base import Layer, Settings
@@ -216,11 +216,11 @@ class Net:
     def timed(self) -> Iterator[Timings]:
         """Add up each layer's time over the passes inside."""
         timings = Timings([0.0] * len(self.layers), [0.0] * len(self.layers))
-        self._passes.executor.timings = timings
+        self._passes.executor.stopwatch.timings = timings
         try:
             yield timings
         finally:
-            self._passes.executor.timings = None
+            self._passes.executor.stopwatch.timings = None
 
     def _forward(self, start: int, end: int) -> float:
         return self._passes.forward(start, end)

@@ -120,7 +120,7 @@ class Param(Dimensions):
         self.learns = lr_mult != 0  # Whether its gradient is wanted.
         self._weights = _Weights(shape, fill)
         self._gradient = _Gradient(aligned_zeros(shape))
-        self.binding = object()  # Replaced whenever other arrays take the place of these.
+        self.binding = object()  # Replaced along with the arrays, so that tapes notice.
 
     @property
     def data(self) -> Array:
@@ -169,6 +169,9 @@ class Param(Dimensions):
     def arrays(self) -> list[Array]:
         """The memory of the values and the gradient."""
         return [self._weights.storage.array, self._gradient.array]
+
+    def is_gradient(self, array: Array) -> bool:
+        return np.may_share_memory(array, self._gradient.array)
 
     @property
     def is_cleared(self) -> bool:

@@ -69,7 +69,7 @@ class Lane:
                 return alias
         memory = owner(item)
         if memory.flags.writeable and id(memory) not in self.tape.lasting:
-            self.tape.is_complete = False  # A call that is not on the tape made this array.
+            self.tape.is_kept = False  # A call that is not on the tape made this array.
         return item
 
 
@@ -84,7 +84,7 @@ class Tape:
         self.lanes = [Lane(self, arena) for arena in own]
         self.arenas = arenas
         self.lasting = {id(owner(array)) for array in lasting}
-        self.is_complete = True
+        self.is_kept = True  # Once false, nothing more is noted and it must not be repeated.
 
     def meet(self) -> None:
         for lane in self.lanes:
@@ -121,7 +121,7 @@ def do(function: Callable[..., T], /, *args: Any, **options: Any) -> T:
     A repeat drops the result, so the function must write what it computes to its arguments.
     """
     lane = _current.lane
-    if lane is None or not lane.tape.is_complete:
+    if lane is None or not lane.tape.is_kept:
         return function(*args, **options)
     lane.note(function, args, options)
     _current.lane = None

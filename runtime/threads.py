@@ -255,7 +255,10 @@ def spans(length: int, pieces: int) -> list[slice]:
 def aligned_spans(length: int, pieces: int) -> list[slice]:
     """`spans` of a flat array that start on cache lines, so that no vector straddles two."""
     lines = max(1, -(-length // 16))
-    return [slice(16 * s.start, min(length, 16 * s.stop)) for s in spans(lines, min(lines, pieces))]
+    return [
+        slice(16 * s.start, min(length, 16 * s.stop))
+        for s in spans(lines, max(1, min(lines, pieces)))
+    ]
 
 
 def shares(length: int, elements: int) -> list[slice]:

@@ -8,7 +8,7 @@ from protolint.cli.arguments import add_input_argument
 from protolint.report.text import printable
 from protolint.wording import counted
 
-from ..engine.executor import Timings
+from ..engine.stopwatch import Timings
 from ..formats.weights import load_weights
 from ..net import Net
 from ..tables import aligned

@@ -1,9 +1,7 @@
 """Runs planned steps. The threads meet only where a step needs the whole batch."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from time import perf_counter
 
 import numpy as np
 
@@ -15,49 +13,45 @@ from ..tape import do
 from ..threads import Team, balanced, parallel
 from .plan import Step
 from .recordings import Recordings
-from .schedule import Schedule, Stretch, read_backward
+from .schedule import BackwardSchedule, ForwardSchedule, Stretch, read_backward
+from .stopwatch import Stopwatch
 from .wiring import is_dead_end
 
-
-@dataclass
-class Timings:
-    """Seconds by layer. Layers that run as one are all counted under the first."""
-
-    forward: list[float]
-    backward: list[float]
+_PREPARATION = 0  # The place of its tape. Those of the forward stretches follow.
 
 
 class Executor:
     def __init__(self, team: Team) -> None:
         self.team = team
-        self.timings: Timings | None = None
-        self._clock = 0.0
+        self.stopwatch = Stopwatch()
         # By layer index: the step in which it last ran forward, and what each thread kept of that.
         self.last_steps: dict[int, Step] = {}
         self._contexts: dict[int, list[Context]] = {}
         self.forward_tapes = Recordings(team)
         self.backward_tapes = Recordings(team, self.forward_tapes)
-        self._prepared: dict[Layer, object] = {}  # What each layer was last prepared from.
-        self._preparation_tape: set[Step] = set()  # The steps that the first tape prepares.
+        self._sources: dict[Layer, object] = {}  # What each layer was last prepared from.
+        self._prepared_on_tape: set[Step] = set()
 
-    def forward(self, schedule: Schedule) -> Step | None:
+    def forward(self, schedule: ForwardSchedule) -> Step | None:
         """Stops after a step whose tops need another plan, and returns it."""
+        self.stopwatch.start()
         if self.forward_tapes.follow(schedule):
             self._release(schedule.stretches)
         self._prepare(schedule)
-        for position, stretch in enumerate(schedule.stretches, 1):
+        for index, stretch in enumerate(schedule.stretches):
+            position = _PREPARATION + 1 + index
             if not stretch.footprint:
                 if surprise := self._run_forward(stretch):
                     return surprise
             elif not self.forward_tapes.repeat(position, stretch.footprint):
-                self._release(schedule.stretches[position - 1 :])
+                self._release(schedule.stretches[index:])
                 run = partial(self._run_forward, stretch)
                 self.forward_tapes.record(position, stretch.footprint, run)
         return None
 
-    def backward(self, schedule: Schedule) -> None:
-        self.backward_tapes.follow(schedule, leaves_results=schedule.leaves_results)
-        self._clock = perf_counter()
+    def backward(self, schedule: BackwardSchedule) -> None:
+        self.stopwatch.start()
+        self.backward_tapes.follow(schedule, in_forward_scratch=not schedule.leaves_gradients)
         for position, stretch in enumerate(schedule.stretches):
             if not stretch.footprint:
                 self._run_backward(stretch)
@@ -75,24 +69,24 @@ class Executor:
                 if position not in step.layer.user_tops:
                     value.data.parts = [None]
 
-    def _prepare(self, schedule: Schedule) -> None:
-        began = perf_counter()
+    def _prepare(self, schedule: ForwardSchedule) -> None:
         sources = {step: step.layer.sources() for step in schedule.preparing}
-        stale = [step for step, now in sources.items() if now != self._prepared.get(step.layer)]
-        weights = [step.members[0].params[0].count for step in stale]
-        if stale and not (
-            self._preparation_tape.issuperset(stale)
-            and self.forward_tapes.repeat(0, schedule.preparation)
+        stale = [step for step, now in sources.items() if now != self._sources.get(step.layer)]
+        if not stale:
+            return
+        self._sources.update((step.layer, None) for step in stale)  # In case it is interrupted.
+        weights = {step.first: step.members[0].params[0].count for step in stale}
+        if not (
+            self._prepared_on_tape.issuperset(stale)
+            and self.forward_tapes.repeat(_PREPARATION, schedule.preparation)
         ):
             self._release(schedule.stretches)
-            self._preparation_tape = set(stale)
-            jobs = balanced([step.layer.prepare for step in stale], weights)
+            self._prepared_on_tape = set(stale)
+            jobs = balanced([step.layer.prepare for step in stale], list(weights.values()))
             run = partial(parallel, lambda calls: [call() for call in calls], jobs)
-            self.forward_tapes.record(0, schedule.preparation, run)
-        self._prepared.update((step.layer, sources[step]) for step in stale)
-        self._clock = perf_counter()
-        for step, count in zip(stale, weights, strict=True) if self.timings else ():
-            self._charge(False, step.first, (self._clock - began) * count / (sum(weights) or 1))
+            self.forward_tapes.record(_PREPARATION, schedule.preparation, run)
+        self._sources.update((step.layer, sources[step]) for step in stale)
+        self.stopwatch.lap(weights)
 
     def _run_forward(self, stretch: Stretch) -> Step | None:
         for segment in stretch.segments:
@@ -140,7 +134,7 @@ class Executor:
         for step in segment:
             self._forward(step, part)
             if part % self.team.size == 0:
-                do(self._lap, False, step.first)
+                do(self.stopwatch.lap, {step.first: 1})
 
     def _backward_part(self, segment: list[Step], part: int) -> None:
         ledger = Ledger(self.team if segment[0].parts > 1 else None, part)
@@ -150,16 +144,7 @@ class Executor:
             if step is segment[-1]:
                 ledger.settle()
             if part == 0:
-                do(self._lap, True, step.first)
-
-    def _lap(self, backward: bool, index: int) -> None:
-        if self.timings:
-            began, self._clock = self._clock, perf_counter()
-            self._charge(backward, index, self._clock - began)
-
-    def _charge(self, backward: bool, index: int, seconds: float) -> None:
-        assert self.timings
-        (self.timings.backward if backward else self.timings.forward)[index] += seconds
+                do(self.stopwatch.lap, {step.first: 1}, backward=True)
 
     def _forward(self, step: Step, part: int) -> None:
         layer, layout = step.layer, step.layout

@@ -1,6 +1,6 @@
 """Forward and backward passes over a range of layers, in step with the arrays that users hold."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,55 +10,11 @@ from protolint.errors import ProtolintError
 from ..arrays import Shape
 from ..layers.base import Layer
 from ..threads import Team
-from .blobs import Blob
 from .executor import Executor
 from .plan import Planner, Step
-from .schedule import Schedule
+from .schedule import BackwardSchedule, ForwardSchedule
 from .values import Tensor, Value
-from .wiring import Wiring, is_dead_end
-
-
-class _Forward(Schedule):
-    """With what a pass over these steps loads and leaves."""
-
-    def __init__(self, steps: list[Step], wiring: Wiring) -> None:
-        # An Input layer has nothing to do: its tops are given.
-        super().__init__(
-            [step for step in steps if len(step.layer.user_tops) < max(1, len(step.tops))]
-        )
-        self.layers = [layer for step in steps for layer in step.members]
-        computed: set[Value] = set()
-        first_readers = {value: step for step in steps[::-1] for value in step.bottoms}
-        given: list[Value] = []
-        for step in steps:
-            given += [value for value in step.bottoms if value not in computed]
-            given += [step.tops[position] for position in step.layer.user_tops]
-            computed.update(step.tops)
-        # With whether a recorded stretch will copy it before anything else sees it.
-        self.given = {v: v in first_readers and first_readers[v].repeats for v in given}
-        written = [top for layer in self.layers for top in wiring.tops[layer.index]]
-        self.named = _by_name(written, wiring)
-        self.has_dead_ends = any(map(is_dead_end, self.layers))
-        self.losses = [top for top in written if top.node.loss_weight]
-
-
-class _Backward(Schedule):
-    def __init__(self, steps: list[Step], wiring: Wiring) -> None:
-        super().__init__(steps, backward=True)
-        self.seeded: list[Value] = []  # The tops whose gradients come from outside the steps.
-        self.written: dict[Value, None] = {}
-        for step in steps:
-            self.seeded += [top for top in step.tops if top not in self.written]
-            self.written |= {value: None for _, value in step.receivers[::-1]}
-        self.named = _by_name(self.written, wiring)
-        read = {top for step in steps for top in step.tops}
-        self.leaves_results = any(v.shows_diff or v not in read for v in self.written)
-
-
-def _by_name(values: Iterable[Value], wiring: Wiring) -> list[tuple[Blob, Value]]:
-    """The last value of each name."""
-    last = {value.node.name: value for value in values if value.node.name}
-    return [(wiring.blobs[name], value) for name, value in last.items()]
+from .wiring import Wiring
 
 
 class Passes:
@@ -74,7 +30,8 @@ class Passes:
         self._planned_shapes: list[Shape] | None = wiring.shapes()
         self._backward_reached: int | None = None
         with team.working():
-            self.executor.forward(Schedule([step for step in self._steps if step.layer.user_tops]))
+            inputs = [step for step in self._steps if step.layer.user_tops]
+            self.executor.forward(ForwardSchedule(inputs, wiring, fills_inputs=True))
 
     def reshape(self, start: int = 0) -> None:
         self._planned_shapes = None
@@ -92,8 +49,8 @@ class Passes:
         self._backward_reached = None
         whole = schedule = self._forward_schedule(start, end)
         with self._working():
-            for value, is_copied in whole.given.items():
-                self._load(value, borrow=is_copied)
+            for value in whole.loaded:
+                self._load(value, borrow=value in whole.copied_at_once)
             while surprise := self.executor.forward(schedule):
                 self.reshape(surprise.last + 1)
                 schedule = self._forward_schedule(surprise.last + 1, end)
@@ -150,21 +107,23 @@ class Passes:
     def _plan(self) -> None:
         self._steps = self._planner.plan(self._cuts)
         self._planned_for = self.wiring.planned_shapes()
-        self._forward: dict[tuple[int, int], _Forward] = {}  # Each holds the last range only.
-        self._backward: dict[tuple[int, int], _Backward] = {}
+        self._forward: dict[
+            tuple[int, int], ForwardSchedule
+        ] = {}  # Each holds the last range only.
+        self._backward: dict[tuple[int, int], BackwardSchedule] = {}
 
     def _range(self, first: int, last: int) -> list[Step]:
         return [step for step in self._steps if first <= step.first <= last]
 
-    def _forward_schedule(self, start: int, end: int) -> _Forward:
+    def _forward_schedule(self, start: int, end: int) -> ForwardSchedule:
         if (start, end) not in self._forward:
-            self._forward = {(start, end): _Forward(self._range(start, end), self.wiring)}
+            self._forward = {(start, end): ForwardSchedule(self._range(start, end), self.wiring)}
         return self._forward[start, end]
 
-    def _backward_schedule(self, start: int, end: int) -> _Backward:
+    def _backward_schedule(self, start: int, end: int) -> BackwardSchedule:
         if (start, end) not in self._backward:
             steps = [step for step in self._range(end, start) if step.runs_backward]
-            self._backward = {(start, end): _Backward(steps[::-1], self.wiring)}
+            self._backward = {(start, end): BackwardSchedule(steps[::-1], self.wiring)}
         return self._backward[start, end]
 
     def _cut(self, *boundaries: int) -> None:
@@ -205,13 +164,13 @@ class Passes:
         passes = step.layer.passes
         step.layer.passes = max(0, passes - 1)
         try:
-            self.executor.forward(Schedule([step]))
+            self.executor.forward(ForwardSchedule([step], self.wiring))
         finally:
             step.layer.passes = passes
             for param, values in statistics:
                 param.assign(values)
 
-    def _seed_gradients(self, schedule: _Backward, start: int) -> None:
+    def _seed_gradients(self, schedule: BackwardSchedule, start: int) -> None:
         """Set each gradient to what it is before the steps add to it."""
         resumed = self._backward_reached == start + 1
         for top in schedule.seeded:

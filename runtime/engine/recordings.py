@@ -42,7 +42,7 @@ class Recording:
     results: dict[Tensor, Parts]
     bindings: list[object]
     cleared: list[bool]  # The gradients that it overwrites rather than adds to.
-    zeroed: bool = False  # Whether the last repeat had to zero some gradients first.
+    just_differed: bool = False  # Whether the last pass found other gradients cleared.
 
 
 class Recordings:
@@ -51,15 +51,17 @@ class Recordings:
     def __init__(self, team: Team, forward: "Recordings | None" = None) -> None:
         self._team = team
         self._forward = forward
-        self._arenas = self._own = [Arena(smallest=1) for _ in range(team.size)]
+        self._own = [Arena(smallest=1) for _ in range(team.size)]
+        self._in_use = self._own  # One for each thread.
+        # For the inputs of all tapes. It is never scratch, so what lies there lasts.
         self._copies: Arena = forward._copies if forward else Arena(smallest=1)
-        self._all: list[Arena] = [*self._own, *(forward._all if forward else [self._copies])]
+        self._readable: list[Arena] = self._own + (forward._readable if forward else [self._copies])
         self._schedule: object = None
         self._was_new = False
         self._expects_repeats = True
         self._recordings: list[Recording | None] = []
 
-    def follow(self, schedule: object, *, leaves_results: bool = True) -> bool:
+    def follow(self, schedule: object, *, in_forward_scratch: bool = False) -> bool:
         """Start a pass. Returns whether it has other steps than the last.
 
         A backward pass that leaves nothing behind can work in the forward pass's scratch.
@@ -71,7 +73,7 @@ class Recordings:
         self._schedule = schedule
         if is_new:
             self.drop()
-            self._arenas = self._forward._own if self._forward and not leaves_results else self._own
+            self._in_use = (self._forward if self._forward and in_forward_scratch else self)._own
         return is_new
 
     def drop(self, position: int = 0) -> None:
@@ -102,17 +104,22 @@ class Recordings:
             else:
                 copied.append((tensor, self._copy(tensor, form)))
         results = {tensor: tensor.parts.copy() for tensor in footprint.given}
-        tape = Tape(self._arenas, self._all, [a for param in params for a in param.arrays()])
-        tape.is_complete = self._expects_repeats
-        with tape.lanes[0].noting():
-            run()
+        tape = Tape(self._in_use, self._readable, [a for param in params for a in param.arrays()])
+        tape.is_kept = self._expects_repeats
+        try:
+            with tape.lanes[0].noting():
+                run()
+        except BaseException:  # Anything may have been left in the scratch of the earlier tapes.
+            self.drop()
+            (self._forward or self).drop()
+            raise
         results |= {tensor: tensor.parts.copy() for tensor in footprint.changed}
         # A given array that was only converted goes back: the new one may lie in earlier scratch.
         for tensor, parts in results.items():
             tensor.parts = parts.copy()
         bindings = [param.binding for param in params]
         recording = Recording(tape.finish(), in_place, copied, results, bindings, cleared)
-        self._recordings.append(recording if tape.is_complete else None)
+        self._recordings.append(recording if tape.is_kept else None)
 
     def detach(self, tensor: Tensor, shape: Shape) -> None:
         """Move contents that an earlier pass left to memory which this pass cannot write over."""
@@ -122,7 +129,7 @@ class Recordings:
             tensor.parts = [frozen(copy)]
 
     def _holds(self, array: Array) -> bool:
-        return any(arena.alias(array) is not None for arena in self._all)
+        return any(arena.alias(array) is not None for arena in self._readable)
 
     def _copy(self, tensor: Tensor, form: Form) -> list[Array]:
         with drawing_on(self._copies):
@@ -147,10 +154,11 @@ def _same_parts(parts: Parts, others: Sequence[Array | None]) -> bool:
 def _match_gradients(recording: Recording, params: Sequence[Param]) -> bool:
     """With `iter_size`, a tape that adds to the gradients also serves the pass that sets them."""
     cleared = [param.is_cleared for param in params]
-    again, recording.zeroed = recording.zeroed, cleared != recording.cleared
-    if not recording.zeroed:
+    again, recording.just_differed = recording.just_differed, cleared != recording.cleared
+    if not recording.just_differed:
         return True
-    if again or any(then > now for then, now in zip(recording.cleared, cleared, strict=True)):
+    would_lose = any(then and not now for then, now in zip(recording.cleared, cleared, strict=True))
+    if would_lose or again:  # If every pass sets them, a new tape saves writing the zeros.
         return False
     for param, then in zip(params, recording.cleared, strict=True):
         if not then:

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array, constant_array, empty
 from ..tape import do
 from ..threads import parallel, shares
-from .gemm import in_row_blocks
+from .gemm import small_products
 
 _RUN = 1 << 15  # Columns in one product: BLAS is quickest on small ones.
 
@@ -53,7 +53,7 @@ class Band:
         """Each row times the matrix."""
         out = empty((len(rows), self.shape[1]))
         for span, inputs, matrix in self._transposed_blocks:
-            in_row_blocks(rows[:, inputs], matrix.T, out[:, span], len(rows))
+            small_products(rows[:, inputs], matrix.T[None], out[:, span])
         return out
 
 

@@ -55,7 +55,10 @@ def constant(value: float, length: int) -> Array:
 
 
 def blocks(rows: Array, arrays: int = 3) -> list[slice]:
-    """Runs of rows that fit the cache, as many for each free thread; shorter for more arrays."""
+    """Runs of rows, as many for each free thread, of which so many arrays fit the cache at once.
+
+    With no `arrays` to keep there, each thread gets one run.
+    """
     threads = len(shares(len(rows), rows.size))
     rounds = max(1, -(-arrays * rows.size // (4 * BLOCK * threads)))
     cut = spans if rows.ndim > 1 else aligned_spans

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ..arrays import Array, Shape
 from ..threads import free_threads, parallel, spans
 from .copying import add_into, contiguous
-from .panels import Panels, is_thin, thin_product
+from .panels import WORTH_PANELS, Panels, is_thin, thin_product
 from .windows import Box, Window, boxes
 
 # Nanoseconds, for the cost model. Only their ratios matter.
@@ -23,8 +23,7 @@ CALL = 3000.0  # One call of NumPy.
 
 WORTH_SHARING = 6_000_000  # Multiply-adds that take as long as waking a thread.
 _MANY_WEIGHTS = 1 << 18
-_FEW_ROWS = (96, 384)  # With weights that are ready, and with those that it `rearranges`.
-_WORTH_PANELS = 128  # Rows of a product that repay rearranging weights which change.
+_FEW_ROWS = 96  # For weights that are ready, and four times as many for a kernel that `rearranges`.
 
 Finish = Callable[[Array], object]  # Edits a box of the output while it is in the cache.
 
@@ -64,7 +63,7 @@ class Operands:
 
     def __init__(self, forward: Array, backward: Array, kernel: "Kernel") -> None:
         problem = kernel.problem
-        worthwhile = problem.positions >= _WORTH_PANELS or not problem.trains
+        worthwhile = problem.positions >= WORTH_PANELS or not problem.trains
         lazy = problem.trains and kernel.is_weight_bound
         self.forward: Callable[[Array, Array], Array] = (
             (lambda left, out: thin_product(left, forward, out))
@@ -91,7 +90,8 @@ class Kernel:
     @cached_property
     def is_weight_bound(self) -> bool:
         """Whether threads would lose much by each going through all the weights."""
-        return self.problem.weights >= _MANY_WEIGHTS and self.rows < _FEW_ROWS[self.rearranges]
+        few = 4 * _FEW_ROWS if self.rearranges else _FEW_ROWS
+        return self.problem.weights >= _MANY_WEIGHTS and self.rows < few
 
     @property
     def rearranges(self) -> bool:

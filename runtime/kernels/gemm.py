@@ -17,7 +17,8 @@ SMALL_PRODUCT = 10**6  # The most multiply-adds that OpenBLAS takes as small.
 PANEL = 64  # Columns that its small kernel holds in registers, for 6 rows.
 _PAIR = 32  # It is about half as fast on a width that does not fill pairs of vectors.
 CACHED = 1 << 17  # Elements of the panels that one call goes over again and again.
-STREAMS = 60  # Rows of a wide matrix that one product may read or write in the memory.
+_WIDE = 512  # Columns from which each row is a stream of its own to the prefetcher.
+WIDE_ROWS = 60  # Rows of a wide matrix that one product may read or write in the memory.
 
 
 @cache
@@ -81,17 +82,13 @@ def _rows_at_once(rows: int, most: int) -> int:
     return divisors[0] if divisors else most - most % 6 or most
 
 
-def in_row_blocks(left: Array, right: Array, out: Array, rows: int) -> None:
-    """A tall matrix times a small one, in products of at most so many rows."""
-    small_products(left, right[None], out, rows)
-
-
-def small_products(left: Array, panels: Array, out: Array, tallest: int = SMALL_PRODUCT) -> None:
+def small_products(left: Array, panels: Array, out: Array, tallest: int | None = None) -> None:
     """(..., M, K) times (..., panels, K, width), in products that count as small."""
     count, inner, width = panels.shape[-3:]
     rows = left.shape[-2]
-    step = max(1, min(tallest, SMALL_PRODUCT // (inner * width)))
-    step = min(step, STREAMS) if out.strides[-2] > 2048 else step
+    step = max(1, min(tallest or rows, SMALL_PRODUCT // (inner * width)))
+    if out.strides[-2] > _WIDE * out.itemsize:
+        step = min(step, WIDE_ROWS)
     step = _rows_at_once(rows, step)
     whole = rows - rows % step
     runs = [slice(None)]

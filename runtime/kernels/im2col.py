@@ -81,7 +81,7 @@ class _Unfolded(Kernel):
                     columns = self._columns(learning.x, box)
                     dw = added(dw, self._weight_gradient(rows, columns, out))
                     del columns
-                if dx is not None and packed is not None:
+                if dx is not None:
                     self._fold(dx, rows, packed, box)
             return dx, dw
 

@@ -12,7 +12,7 @@ from .copying import contiguous, copy_into
 from .gemm import (
     CACHED,
     PANEL,
-    STREAMS,
+    WIDE_ROWS,
     apply_small,
     favours_small_products,
     gemm,
@@ -21,6 +21,7 @@ from .gemm import (
 )
 
 _DEEPEST = 2048  # A longer inner axis is cut, or too few rows would fit a small product.
+WORTH_PANELS = 128  # Rows of a product that repay rearranging weights which change.
 _LARGE = 80_000  # Weights.
 
 
@@ -116,6 +117,13 @@ def _packed(panels: Array) -> Array:
     return panels if panels[(0,) * (panels.ndim - 2)].flags.c_contiguous else contiguous(panels)
 
 
+def product(rows: Array, matrix: Array) -> Array:
+    """Rows times weights that change before they are used again."""
+    if len(rows) > WORTH_PANELS:
+        return Panels(matrix, lazy=len(rows) <= matrix.shape[1]).times(rows)
+    return thin_product(rows, matrix) if is_thin(len(rows), *matrix.shape) else gemm(rows, matrix)
+
+
 def is_thin(rows: int, inner: int, columns: int) -> bool:
     """Whether the left side and the result are much smaller than the right side."""
     return rows > 1 and 2 * rows * (inner + columns) <= inner * columns >= _LARGE
@@ -136,8 +144,8 @@ def thin_product(left: Array, right: Array, out: Array | None = None) -> Array:
 def _streamed(left: Array, right: Array, out: Array) -> None:
     for columns in spans(out.shape[1], -(-2 * out.size // CACHED)):
         total, term = empty((2, *out[:, columns].shape))
-        for start in range(0, len(right), STREAMS):
-            rows = slice(start, start + STREAMS)
+        for start in range(0, len(right), WIDE_ROWS):
+            rows = slice(start, start + WIDE_ROWS)
             apply_small(left[:, rows], right[rows, columns], term if start else total)
             if start:
                 do(np.add, total, term, out=total)

@@ -67,7 +67,8 @@ class Strips(Im2col):
                 stacked_products(left.swapaxes(1, 2), right, terms[index])
 
             parallel(differentiate, range(len(pieces)))
-            self._store(summed(terms).T if flipped else summed(terms)[:, :depth], learning.dw)
+            total = summed(terms)
+            self._store(total.T if flipped else total[:, :depth], learning.dw)
         return None if packed is None else super().backward(dy, packed, None)
 
     def _rows(self, batch: int) -> int:

@@ -30,11 +30,11 @@ def summed_products(left: Array, right: Array, out: Array | None = None) -> Arra
     if rows * columns <= _SMALL_RESULT:
         return shared(_in_short_runs, left, right, out)
     if inner <= _SHALLOW:
-        return shared(_rearranged, left, right, out)
+        return shared(_with_panels, left, right, out)
     return gemm(left, right, out)
 
 
-def _rearranged(left: Array, right: Array, out: Array) -> None:
+def _with_panels(left: Array, right: Array, out: Array) -> None:
     for index in np.ndindex(out.shape[:-2]):
         Panels(right[index], lazy=True).times(contiguous(left[index]), out[index])
 

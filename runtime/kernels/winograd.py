@@ -30,7 +30,7 @@ from .convolution import (
     product_cost,
 )
 from .copying import contiguous
-from .gemm import apply_small, gemm, in_row_blocks
+from .gemm import apply_small, gemm, small_products
 from .panels import Panels
 from .sums import summed, summed_products
 from .windows import Box, Window, extents, overlap, strided
@@ -185,15 +185,15 @@ class Winograd(Kernel):
 
         dw = reduce(added, parallel(differentiate, self._chunks(window.size, dy.shape[2])))
         if learning and dw is not None:
-            self._by_tap(dw, learning.dw)
+            self._store(dw, learning.dw)
         return dx
 
-    def _by_tap(self, gradient: Array, dw: Array) -> None:
+    def _store(self, gradient: Array, dw: Array) -> None:
         """From the gradient of the transformed weights to that of the weights."""
         by_filter = gradient.reshape(self.points, -1).T
         filters, mixer = dw.reshape(len(by_filter), -1), self._weight_transform()
         parallel(
-            lambda share: in_row_blocks(by_filter[share], mixer, filters[share], _FILTERS),
+            lambda share: small_products(by_filter[share], mixer[None], filters[share], _FILTERS),
             shares(len(filters), gradient.size),
         )
 
@@ -309,7 +309,7 @@ class UnpaddedWinograd(Winograd):
         dx = None
         if learning:
             pixels = self._evaluate(learning.x, box, window.pad, [axis.inputs for axis in axes])
-            self._by_tap(self._weight_gradient(diffs, pixels), learning.dw)
+            self._store(self._weight_gradient(diffs, pixels), learning.dw)
             del pixels
         if packed is not None:
             down, across = map(

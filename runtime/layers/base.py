@@ -30,7 +30,7 @@ class Settings:
 
     seed: int
     allow_python: bool = False
-    convolution: str = "auto"  # Or the name of one kernel, such as "im2col".
+    convolution: str = "auto"  # Or "im2col", for the kernels that sum the plain products.
     rank: int = 0  # Which of the `ranks` processes of a data-parallel run this is.
     ranks: int = 1
 

@@ -111,7 +111,8 @@ class Convolution(_Windowed):
             propagates=self.spec.upsamples or any(self.node.propagate_down) & self.differentiated,
         )
         self.kernel = choose_kernel(problem, self.settings.convolution)
-        self.strided = problem.channels < 8  # Their kernels rearrange the input anyway.
+        # Kernels for few channels rearrange the input anyway.
+        self.strided = problem.channels < 8 and axis <= 1
         self.per_sample &= not self.kernel.is_weight_bound
 
     def sources(self) -> object:

@@ -1,14 +1,14 @@
 """The fully connected layer."""
 
-from itertools import product
+import itertools
 from math import prod
 from operator import call
 
 from protolint.layers import dense as specs
 
 from ..kernels.channels import affine, column_sums
-from ..kernels.convolution import added
-from ..kernels.panels import Panels, is_thin, thin_product
+from ..kernels.copying import add_into
+from ..kernels.panels import product
 from ..kernels.sums import summed_products
 from ..tape import do
 from ..threads import BLOCK, free_threads, parallel, spans
@@ -16,7 +16,6 @@ from .base import Array, Context, Diffs, Layer
 
 _SHARED_WEIGHTS = 1 << 16  # With more, threads split the weights rather than the batch.
 _BRIEF_PRODUCTS = range(1 << 21, 1 << 26)  # Multiply-adds.
-_FEW_ROWS = 128  # Up to here, it pays to rearrange the batch and leave the weights as they are.
 
 
 class InnerProduct(Layer):
@@ -33,7 +32,7 @@ class InnerProduct(Layer):
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         x, weights = bottoms[0].reshape(-1, self._inputs), self._matrix(self.params[0].value)
-        y = _product(x, weights.T)
+        y = product(x, weights.T)
         return [affine(y, None, self.params[1].value) if self.spec.bias_term else y]
 
     def backward(
@@ -53,7 +52,7 @@ class InnerProduct(Layer):
                 _add_product(left, right, do(weights.open_gradient)[0])
 
         def propagate() -> Array | None:
-            return _product(dy, self._matrix(weights.value)) if wanted else None
+            return product(dy, self._matrix(weights.value)) if wanted else None
 
         # Two threads meet less often if each takes one whole product.
         wanted = self.node.propagate_down[0]
@@ -68,21 +67,15 @@ class InnerProduct(Layer):
         return weights.T if self.spec.transpose else weights
 
 
-def _product(rows: Array, matrix: Array) -> Array:
-    if is_thin(len(rows), *matrix.shape) and len(rows) <= _FEW_ROWS:
-        return thin_product(rows, matrix)
-    return Panels(matrix, worthwhile=len(rows) > _FEW_ROWS, lazy=True).times(rows)
-
-
 def _add_product(left: Array, right: Array, target: Array) -> None:
     """Without a second array as large as the weights."""
     height = min(len(target), max(64, BLOCK // target.shape[1]))
-    boxes = product(
+    boxes = itertools.product(
         spans(len(target), len(target) // height),
         spans(target.shape[1], -(-height * target.shape[1] // BLOCK)),
     )
 
     def add(box: tuple[slice, ...]) -> None:
-        added(target[box], summed_products(left[box[0]], right[:, box[1]]))
+        add_into(target[box], target[box], summed_products(left[box[0]], right[:, box[1]]))
 
     parallel(add, list(boxes))

@@ -14,7 +14,7 @@ from ..threads import parallel, spans
 from .base import Array, Context, Diffs, Layer, Layout
 
 _CHANNEL_BLOCK = 32
-_ARRAYS = 16  # For `blocks`: four, and so many passes that a smaller block pays.
+_ARRAYS = 16  # It has four. Counting more gives the smaller blocks that its many passes favour.
 _SHORTEST_RUN = 256
 
 Index = slice | tuple[EllipsisType, slice]

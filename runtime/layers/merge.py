@@ -6,7 +6,7 @@ import numpy as np
 
 from protolint.layers import elementwise, joining
 
-from ..arrays import empty, frozen
+from ..arrays import empty, frozen, spatial_axis
 from ..kernels.channels import constant, in_blocks
 from ..kernels.copying import copy_into
 from ..tape import do
@@ -52,9 +52,9 @@ class Eltwise(Layer):
         if self.spec.operation == "SUM":
             return self._weighted([dy] * len(self.bottom_shapes))
         if self.spec.operation == "MAX":
-            shares = [empty(dy.shape) for _ in bottoms]
-            do(_give_to_winners, dy, bottoms, shares)
-            return shares
+            winnings = [empty(dy.shape) for _ in bottoms]
+            do(_give_to_winners, dy, bottoms, winnings)
+            return winnings
         gradients = []
         for index in range(len(bottoms)):
             gradient, out = dy, empty(dy.shape)
@@ -95,7 +95,7 @@ class Concat(Layer):
         axis = self.spec.axis % rank
         self.per_sample = axis > 0
         self.layout = Layout.SPATIAL if rank == 4 else Layout.PLAIN
-        self._axis = (axis + 2) % 4 if rank == 4 else axis
+        self._axis = spatial_axis(axis, rank)
         ends = accumulate((shape[axis] for shape in self.bottom_shapes), initial=0)
         self._places = [(slice(None),) * self._axis + (slice(*pair),) for pair in pairwise(ends)]
 

@@ -1,5 +1,6 @@
 """BatchNorm, alone or with the Scale and ReLU that usually follow it."""
 
+from collections.abc import Sequence
 from functools import reduce
 from math import prod
 
@@ -18,7 +19,7 @@ _FAR_OFF_CENTRE = 16  # With mean square / variance above this, raw moments lose
 
 
 class BatchNorm(ChannelAffine):
-    """A map has four rows: mean, gain, scale and shift.
+    """A `mapping` has four rows: mean, gain, scale and shift.
 
     The normalised values are `(x - mean) * gain`, and the top is `x * scale + shift`.
     """
@@ -93,12 +94,12 @@ class BatchNorm(ChannelAffine):
         signs = None if rectified is None else _channels_last(rectified)
         dy, sums = masked_sums(_channels_last(diff), signs, x, None)
 
-        def settle(parts: list[Array]) -> Array:
+        def settle(parts: list[tuple[Array, Array, Array]]) -> Array:
             numbers = empty((3, mapping.shape[1]))
             do(self._learn, parts, mapping, learned, numbers)
             return numbers
 
-        numbers = context.jointly(sums, settle)
+        numbers = context.jointly((x, dy, sums), settle)
         shown = None
         if shows_diff:
             shown = _channels_restored(
@@ -109,11 +110,23 @@ class BatchNorm(ChannelAffine):
             return [_channels_restored(affine(dy, numbers[0], None)), shown]
         return [_channels_restored(combination(dy, x, numbers)), shown]
 
-    def _learn(self, sums: list[Array], mapping: Array, learned: list[Param], out: Array) -> None:
+    def _learn(
+        self,
+        parts: list[tuple[Array, Array, Array]],
+        mapping: Array,
+        learned: list[Param],
+        out: Array,
+    ) -> None:
         """Also find the gradient: `dy * out[0] + x * out[1] + out[2]`."""
+        xs, dys, sums = zip(*parts, strict=True)
         mean, gain, scale, _ = mapping
         along_x, along_one = reduce(np.add, sums)
         along_x = (along_x - mean * along_one) * gain  # Now against the normalised values.
+        (far,) = (np.square(mean * gain) > _FAR_OFF_CENTRE).nonzero()
+        if len(far):
+            x = _exactly(xs, far)
+            x -= mean[far] if self.spec.use_global_stats else x.mean(0)
+            along_x[far] = np.einsum("ij,ij->j", x, _exactly(dys, far)) * gain[far]
         for param, gradient in zip(learned, (along_x, along_one), strict=False):
             param.add_gradient(gradient)
         out[0], share = scale, scale / -self._count
@@ -140,8 +153,8 @@ class BatchNorm(ChannelAffine):
         variance = mean_square - mean * mean
         (far,) = (mean_square > _FAR_OFF_CENTRE * variance).nonzero()
         if len(far):
-            values = np.concatenate([x.reshape(-1, len(mean))[:, far] for x, _ in parts])
-            mean[far], variance[far] = values.mean(0, np.float64), values.var(0, np.float64)
+            values = _exactly([x for x, _ in parts], far)
+            mean[far], variance[far] = values.mean(0), values.var(0)
         self._map(mean, variance, learned, out)
         variance *= count / max(1, count - 1)
         for param, addend in zip(self.params, (mean, variance, 1), strict=False):
@@ -149,6 +162,12 @@ class BatchNorm(ChannelAffine):
             total *= self.spec.moving_average_fraction
             total += addend
             param.touch()
+
+
+def _exactly(parts: Sequence[Array], channels: Array) -> Array:
+    """Some channels of the whole batch, as columns in double precision."""
+    columns = [part.reshape(-1, part.shape[-1])[:, channels] for part in parts]
+    return np.concatenate(columns, dtype=np.float64)
 
 
 def _channels_last(array: Array) -> Array:

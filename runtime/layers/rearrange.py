@@ -8,7 +8,7 @@ import numpy as np
 
 from protolint.layers import joining as specs
 
-from ..arrays import empty, oriented
+from ..arrays import empty, oriented, spatial_axis
 from ..kernels.blocks import add_rows
 from ..kernels.copying import add_into, copy_into, zeros
 from ..tape import do, put
@@ -86,7 +86,7 @@ class Slice(Rearrangement):
         axis = self.spec.axis % rank
         self.per_sample = axis > 0
         self._points = list(accumulate(shape[axis] for shape in self.top_shapes[:-1]))
-        self._stored_axis = (axis + 2) % 4 if rank == 4 else axis
+        self._stored_axis = spatial_axis(axis, rank)
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         return np.split(bottoms[0], self._points, self._stored_axis)

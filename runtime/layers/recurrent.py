@@ -13,13 +13,12 @@ from ..kernels.blocks import blockwise
 from ..kernels.channels import affine, channel_sums
 from ..kernels.copying import contiguous, zeros
 from ..kernels.gemm import favours_small_products, gemm
-from ..kernels.panels import Panels
+from ..kernels.panels import Panels, product
 from ..kernels.sums import summed, summed_products
 from ..tape import do, put
 from ..threads import parallel, shares, spans
 from .base import Array, Context, Diffs, Layer, Param
 
-_WORTH_PACKING = 192  # Rows that repay cutting a matrix into panels.
 _FEWEST_STREAMS = 4  # For one thread. With fewer, a step takes as long as reading the weights.
 _CACHED_WEIGHTS = 1 << 18
 
@@ -38,10 +37,6 @@ class Trace(NamedTuple):
 
 def _rows(sequence: Array) -> Array:
     return sequence.reshape(sequence.shape[0] * sequence.shape[1], -1)
-
-
-def _product(rows: Array, matrix: Array) -> Array:
-    return Panels(matrix, worthwhile=len(rows) >= _WORTH_PACKING).times(rows)
 
 
 def _step_product(matrix: Array, steps: int, streams: int) -> Callable[[Array], Array]:
@@ -96,7 +91,7 @@ class Recurrent(Layer):
                 put(state[:1], initial)
         else:
             do(self._resume, states[:, 0])
-        gates = _product(_rows(bottoms[0]), self.params[0].value.T)
+        gates = product(_rows(bottoms[0]), self.params[0].value.T)
         gates = affine(gates.reshape(-1, len(constant)), None, constant).reshape(steps, streams, -1)
         trace = Trace(bottoms[1][..., None], gates, empty((steps, streams, size)), states)
         recall = _step_product(self._recurrent_weights.value.T, steps, streams)
@@ -140,7 +135,7 @@ class Recurrent(Layer):
         context.accumulate(self.params[1], channel_sums(gate_diffs))
         gradients: list[Array | None] = [None] * len(bottoms)
         if self.node.propagate_down[0]:
-            gradients[0] = _product(gate_diffs, self.params[0].value)
+            gradients[0] = product(gate_diffs, self.params[0].value)
         if self.spec.has_static_input:
             static_diff = summed(slopes[0])
             _learn(self.params[2], bottoms[2], static_diff, context)
@@ -208,7 +203,7 @@ class RNN(Recurrent):
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         hidden, *exposed = super().forward(bottoms, context)
         weights, bias = self.params[-2:]
-        output = affine(_product(_rows(hidden), weights.value.T), None, bias.value)
+        output = affine(product(_rows(hidden), weights.value.T), None, bias.value)
         return [do(np.tanh, output, out=output), *exposed]
 
     def backward(
@@ -219,7 +214,7 @@ class RNN(Recurrent):
         do(np.multiply, rows, _rows(diffs[0]), out=rows)
         context.accumulate(bias, channel_sums(rows))
         _learn(weights, hidden, rows, context)
-        hidden_diff = _product(rows, weights.value).reshape(hidden.shape)
+        hidden_diff = product(rows, weights.value).reshape(hidden.shape)
         return super().backward([hidden_diff], bottoms, tops, context)
 
 

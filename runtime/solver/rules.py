@@ -1,4 +1,4 @@
-"""The update rules. Each turns a block of the gradient into the step to subtract, in place.
+"""The update rules. Each turns a block of the gradient and its history into the step to subtract.
 
 A block is small enough to stay in the cache through all of a rule's passes.
 """

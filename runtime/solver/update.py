@@ -45,13 +45,13 @@ class Updater:
         self._moving = self._find_moving()
         # What changes between repeats of the tape: the gradients' factor, then each blob's rate.
         self._factors = np.ones(1 + len(net.learnable_params), np.float32)
-        self._lr_mults = np.array([blob.lr_mult for blob in net.learnable_params])
         self._arenas = [Arena(smallest=1) for _ in range(net.threads)]
         self._phases: list[Phase] = []
         self._recorded: object = None  # The settings under which the tape was made.
 
     def set_history(self, arrays: Sequence[Array]) -> None:
-        self._recorded = None
+        for index in self._moving:  # It may be deferred to the history.
+            self._net.learnable_params[index].settle_gradient()
         for array, values in zip(self.history, arrays, strict=True):
             array[...] = values
         self._moving = self._find_moving()
@@ -63,10 +63,12 @@ class Updater:
         moving = [blobs[index] for index in self._moving]
         for blob in moving:
             blob.settle_gradient()
+            blob.touch()
         with team.working():
             self._factors[0] = self._clipping() / param.iter_size
-            self._factors[1:] = rate * rule.correction(iteration) * self._lr_mults
-            settings = _SETTINGS(param), vars(rule), [b.binding for b in moving]
+            rate *= rule.correction(iteration)
+            self._factors[1:] = [rate * blob.lr_mult for blob in blobs]
+            settings = _SETTINGS(param), vars(rule), [(b.binding, b.decay_mult) for b in moving]
             if settings == self._recorded:
                 team.repeat(self._phases)
             else:
@@ -74,11 +76,11 @@ class Updater:
                 tape = Tape(self._arenas, self._arenas, lasting)
                 with tape.lanes[0].noting():
                     self._update(rule)
+                assert tape.is_kept
                 self._phases, self._recorded = tape.finish(), settings
-        for index, blob in zip(self._moving, moving, strict=True):
-            blob.touch()
-            if rule.step_is_history:
-                blob.defer_gradient(self.history[index])
+        if rule.step_is_history:
+            for index in self._moving:
+                blobs[index].defer_gradient(self.history[index])
 
     def _update(self, rule: Rule) -> None:
         param, blobs = self._param, self._net.learnable_params

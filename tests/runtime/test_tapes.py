@@ -1,5 +1,7 @@
 """A pass that is repeated from a tape equals one that asks every layer, whatever came before."""
 
+import gc
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -13,6 +15,7 @@ from protolint.runtime.arrays import Arena, constant_array, empty
 from protolint.runtime.engine.recordings import Recordings
 from protolint.runtime.tape import Lane, Tape, do, put
 from protolint.runtime.threads import Team, parallel
+from tests.helpers import layer
 from tests.runtime.nets import assert_close, normal, open_net
 from tests.runtime.oracle.variants import everything_is_large, strict_tapes
 
@@ -41,6 +44,7 @@ layer {{ name: "fc" type: "InnerProduct" bottom: "f" top: "g"
   inner_product_param {{ num_output: 3 {FILLED} }} }}
 layer {{ name: "loss" type: "SoftmaxWithLoss" bottom: "g" bottom: "label" top: "loss" }}
 """
+SHAPES = "input_param { " + "shape { dim: [4, 8, 6, 6] } " * 2 + "shape { dim: 4 } }"
 LAYERS = ["in", "shift", "first", "tanh", "second", "mvn", "sum", "third", "drop", "fc", "loss"]
 FORWARD, BACKWARD = ("forward", None, None), ("backward", None, None)
 
@@ -121,22 +125,50 @@ def test_repeats_equal_fresh_passes(script, forced, threads, keep):
         assert_close(ours, expected)
 
 
+def open_solver(folder, fields=""):
+    (folder / "net.prototxt").write_text(NET)
+    fields += ' base_lr: 0.1 lr_policy: "exp" gamma: 0.9 max_iter: 9 random_seed: 1'
+    files = f'net: "{folder.as_posix()}/net.prototxt" snapshot_prefix: "{folder.as_posix()}/s"'
+    (folder / "solver.prototxt").write_text(f"{files} {fields}")
+    return caffe.get_solver(folder / "solver.prototxt")
+
+
+def step(solver):
+    for name in ("data", "other"):
+        act(solver.net, solver.iter, "edit", name, "data")
+    solver.step(1)
+
+
 @pytest.mark.parametrize("iter_size", [1, 3])
 def test_training_settles_on_its_tapes(tmp_path, iter_size):
-    (tmp_path / "net.prototxt").write_text(NET)
-    fields = f'base_lr: 0.1 lr_policy: "exp" gamma: 0.9 max_iter: 9 iter_size: {iter_size}'
-    (tmp_path / "solver.prototxt").write_text(f'net: "{tmp_path.as_posix()}/net.prototxt" {fields}')
-    solver = caffe.get_solver(tmp_path / "solver.prototxt")
-
-    def step():
-        solver.net.blobs["other"].data[...] = normal(6, 8, 6, 6, seed=solver.iter)
-        solver.net.blobs["data"].data[...] = normal(6, 3, 6, 6, seed=solver.iter)
-        solver.step(1)
-
-    step()
+    solver = open_solver(tmp_path, f"iter_size: {iter_size}")
+    step(solver)
     with mock.patch.object(Tape, "finish", side_effect=AssertionError("it recorded again")):
         for _ in range(3):
-            step()
+            step(solver)
+
+
+def test_the_update_follows_edited_multipliers(tmp_path):
+    solver = open_solver(tmp_path, "weight_decay: 0.5")
+    step(solver)
+    weights, bias = solver.net.params["fc"]
+    before = weights.data.copy(), bias.data.copy()
+    weights.lr_mult, bias.decay_mult = 0, 2
+    solver.net.clear_param_diffs()
+    solver.apply_update()
+    assert_close(weights.data, before[0])
+    assert_close(bias.data, before[1] * (1 - 0.1 * 0.9 * 0.5 * 2))
+
+
+def test_the_last_step_stays_in_the_diff_through_a_restore(tmp_path):
+    solver = open_solver(tmp_path, "momentum: 0.9")
+    solver.snapshot()
+    bias = solver.net.params["fc"][1]
+    before = bias.value.copy()
+    step(solver)
+    taken = before - bias.value
+    solver.restore(tmp_path / "s_iter_0.solverstate")
+    assert_close(bias.diff, taken)
 
 
 def test_a_bad_label_is_named_in_a_repeat_and_the_net_recovers():
@@ -146,6 +178,48 @@ def test_a_bad_label_is_named_in_a_repeat_and_the_net_recovers():
     with pytest.raises(ProtolintError, match="got the label 7"):
         net.forward(**inputs, label=np.full(6, 7))
     assert net.forward(**inputs, label=np.zeros(6))["loss"] == pytest.approx(expected)
+
+
+def test_a_failure_while_recording_leaves_the_inputs_whole():
+    net = open_net(
+        layer("Input", "", "data x label", SHAPES)
+        + layer("Convolution", "x", "early", CONVOLUTION)
+        + layer("MVN", "early", "between")
+        + layer(
+            "InnerProduct", "data", "plain", f"inner_product_param {{ num_output: 3 {FILLED} }}"
+        )
+        + layer("Convolution", "data", "spatial", CONVOLUTION)
+        + layer("SoftmaxWithLoss", "plain label", "loss")
+    )
+    x = normal(4, 8, 6, 6)
+    with pytest.raises(ProtolintError, match="got the label 7"):
+        net.forward(data=x, x=x, label=np.full(4, 7))
+    net.blobs["label"].data[...] = 0
+    with strict_tapes():
+        net.forward()
+    assert_close(net.blobs["data"].data, x)
+
+
+def test_a_convolution_on_a_later_axis_repeats_after_a_strided_view():
+    fields = f"convolution_param {{ num_output: 2 kernel_size: 2 axis: 2 {FILLED} }}"
+    text = layer("Input", "", "x", "input_param { shape { dim: [2, 4, 3, 5] } }")
+    text += layer("Slice", "x", "a b") + layer("Convolution", "a", "y", fields)
+    net, x = open_net(text, seed=1), normal(2, 4, 3, 5)
+    with strict_tapes():
+        net.forward()
+        assert_close(net.forward(x=x)["y"], open_net(text, seed=1).forward(x=x)["y"])
+
+
+def test_tapes_do_not_keep_a_nets_threads_alive():
+    net = open_net(NET, "TRAIN", threads=2)
+    act(net, 0, "train")
+    team = weakref.ref(net.team)
+    gc.disable()
+    try:
+        del net
+        assert team() is None
+    finally:
+        gc.enable()
 
 
 def test_passes_that_keep_changing_are_not_recorded_until_one_comes_twice():
@@ -186,8 +260,8 @@ def record(team, function, *lasting):
 
 def test_an_array_that_no_call_made_spoils_the_tape():
     team, constant = Team(1), constant_array(np.ones(3))
-    assert record(team, lambda: put(empty((3,)), constant)).is_complete
-    assert not record(team, lambda: put(empty((3,)), constant + 1)).is_complete
+    assert record(team, lambda: put(empty((3,)), constant)).is_kept
+    assert not record(team, lambda: put(empty((3,)), constant + 1)).is_kept
 
 
 @pytest.mark.parametrize("failing", [0, 1, 2])

@@ -54,7 +54,7 @@ def strict_tapes():
         assert self._recordings[-1] or not self._expects_repeats
 
     def repeat_on_nan(self, *arguments):
-        for arena in self._arenas:
+        for arena in self._in_use:
             for slab, start, end in arena._holes:
                 np.asarray(arena._slabs[slab][start : min(end, start + 2**20)]).fill(255)
         return repeat(self, *arguments)
