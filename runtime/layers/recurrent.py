@@ -9,11 +9,10 @@ from protolint.layers import recurrent as specs
 
 from ..arrays import empty
 from ..kernels import lstm
-from ..kernels.blocks import blockwise
-from ..kernels.channels import affine, channel_sums
+from ..kernels.channels import affine, channel_sums, in_blocks
 from ..kernels.copying import contiguous, zeros
 from ..kernels.gemm import favours_small_products, gemm
-from ..kernels.panels import Panels, product
+from ..kernels.panels import WORTH_PANELS, Panels, product
 from ..kernels.sums import summed, summed_products
 from ..tape import do, put
 from ..threads import parallel, shares, spans
@@ -27,7 +26,7 @@ class Trace(NamedTuple):
     """A forward pass. Each array ends in (time, streams, features)."""
 
     cont: Array
-    gates: Array
+    gates: Array  # Each gate has a run of its own, which NumPy goes through faster.
     recalled: Array  # The hidden state that each step reads: zero where a sequence starts.
     states: Array  # The hidden state, then an LSTM's cells. Time 0 has the initial ones.
 
@@ -40,11 +39,13 @@ def _rows(sequence: Array) -> Array:
 
 
 def _step_product(matrix: Array, steps: int, streams: int) -> Callable[[Array], Array]:
-    """Multiplies a step's few rows by the matrix, which `gemm` would repack at every step."""
+    """Multiplies a step's few rows by a matrix or a stack, which `gemm` would repack each time."""
+    *stack, _, columns = matrix.shape
     if favours_small_products() and steps > 2 and streams > 1:
-        return Panels(matrix).times
-    left = contiguous(matrix.T)  # BLAS is up to twice as fast with the large matrix on the left.
-    return lambda rows: gemm(left, rows.T).T
+        panels = Panels(matrix)
+        return lambda rows: panels.times(rows, empty((*stack, len(rows), columns)))
+    left = contiguous(matrix.mT)  # BLAS is up to twice as fast with the large matrix on the left.
+    return lambda rows: gemm(left, rows.T).mT
 
 
 def _learn(weights: Param, x: Array, diff: Array, context: Context) -> None:
@@ -62,14 +63,14 @@ class Recurrent(Layer):
         """From the gates' inputs at `time`, write the states at `time + 1`."""
         raise NotImplementedError
 
-    def slopes(self, trace: Trace) -> list[Array]:
-        """What `step_back` needs, for all steps at once. The first has the gates' shape."""
+    def slopes(self, trace: Trace) -> Array:
+        """What `step_back` needs, for all steps at once: (any, time, streams, features)."""
         raise NotImplementedError
 
     def step_back(
-        self, gates: Array, slopes: list[Array], hidden_diff: Array, cell_diff: Array
+        self, gates: Array, slopes: Array, hidden_diff: Array, cell_diff: Array, out: Array
     ) -> Array:
-        """Turn `slopes[0]` into the gradient of the gates' inputs; return the earlier cells'."""
+        """Write the gradient of the gates' inputs, and return that of the earlier cells."""
         raise NotImplementedError
 
     def setup(self) -> None:
@@ -81,24 +82,19 @@ class Recurrent(Layer):
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         steps, streams, size = self.top_shapes[0]
-        constant = self.params[1].value
-        if self.spec.has_static_input:
-            static = gemm(bottoms[2].reshape(streams, -1), self.params[2].value.T)
-            constant = do(np.add, static, constant, out=static).reshape(-1)
         states = empty((self.spec.states, steps + 1, streams, size))
         if self.spec.expose_hidden:
             for state, initial in zip(states, bottoms[-self.spec.states :], strict=True):
                 put(state[:1], initial)
         else:
             do(self._resume, states[:, 0])
-        gates = product(_rows(bottoms[0]), self.params[0].value.T)
-        gates = affine(gates.reshape(-1, len(constant)), None, constant).reshape(steps, streams, -1)
-        trace = Trace(bottoms[1][..., None], gates, empty((steps, streams, size)), states)
-        recall = _step_product(self._recurrent_weights.value.T, steps, streams)
+        cont = put(empty((steps, streams, size)), bottoms[1][..., None])
+        trace = Trace(cont, self._project(bottoms), empty(cont.shape), states)
+        recall = _step_product(self._by_gate(self._recurrent_weights.value.T), steps, streams)
 
         def recur(own: Trace) -> None:
             for time in range(steps):
-                inputs, recalled = own.gates[time], own.recalled[time]
+                inputs, recalled = own.gates[:, time], own.recalled[time]
                 do(np.multiply, own.states[0, time], own.cont[time], out=recalled)
                 do(np.add, inputs, recall(recalled), out=inputs)
                 self.step(own, time)
@@ -114,22 +110,23 @@ class Recurrent(Layer):
         """As in Caffe, no gradient passes through the exposed states."""
         trace: Trace = context.saved
         steps, streams, _ = self.top_shapes[0]
-        slopes = self.slopes(trace)
+        slopes, step_diffs = self.slopes(trace), empty((steps, streams, trace.gates[:, 0, 0].size))
         pass_back = _step_product(self._recurrent_weights.value, steps, streams)
 
         def unwind(share: slice) -> None:
             hidden_diff = diffs[0][-1, share]
             cell_diff = zeros(hidden_diff.shape)
             for time in reversed(range(steps)):
-                own = [slope[time, share] for slope in slopes]
-                cell_diff = self.step_back(trace.gates[time, share], own, hidden_diff, cell_diff)
+                gates, slope = trace.gates[:, time, share], slopes[:, time, share]
+                out = step_diffs[time, share]
+                cell_diff = self.step_back(gates, slope, hidden_diff, cell_diff, self._by_gate(out))
                 if time:
-                    hidden_diff = pass_back(own[0])
+                    hidden_diff = pass_back(out)
                     do(np.multiply, hidden_diff, trace.cont[time, share], out=hidden_diff)
                     do(np.add, hidden_diff, diffs[0][time - 1, share], out=hidden_diff)
 
         parallel(unwind, self._shares())
-        gate_diffs = _rows(slopes[0])
+        gate_diffs = _rows(step_diffs)
         _learn(self._recurrent_weights, trace.recalled, gate_diffs, context)
         _learn(self.params[0], bottoms[0], gate_diffs, context)
         context.accumulate(self.params[1], channel_sums(gate_diffs))
@@ -137,10 +134,31 @@ class Recurrent(Layer):
         if self.node.propagate_down[0]:
             gradients[0] = product(gate_diffs, self.params[0].value)
         if self.spec.has_static_input:
-            static_diff = summed(slopes[0])
+            static_diff = summed(step_diffs)
             _learn(self.params[2], bottoms[2], static_diff, context)
             gradients[2] = gemm(static_diff, self.params[2].value)
         return gradients
+
+    def _project(self, bottoms: list[Array]) -> Array:
+        """What the gates get from all but the hidden state: (gates, time, streams, features)."""
+        steps, streams, size = self.top_shapes[0]
+        constant = self.params[1].value
+        if self.spec.has_static_input:
+            static = gemm(bottoms[2].reshape(streams, -1), self.params[2].value.T)
+            constant = do(np.add, static, constant, out=static)
+        rows, gates = _rows(bottoms[0]), empty((self.spec.gates, steps, streams, size))
+        weights = self._by_gate(self.params[0].value.T)
+        Panels(weights, worthwhile=len(rows) > WORTH_PANELS).times(
+            rows, gates.reshape(-1, len(rows), size)
+        )
+        constants = self._by_gate(constant).reshape(len(gates), 1, -1, size)
+        in_blocks(
+            lambda s: do(np.add, gates[:, s], constants, out=gates[:, s]), gates.swapaxes(0, 1), 0
+        )
+        return gates
+
+    def _by_gate(self, array: Array) -> Array:
+        return lstm.by_gate(array, self.spec.gates)
 
     def _resume(self, states: Array) -> None:
         states[...] = self._carried if self._carried.shape == states.shape else 0
@@ -163,41 +181,36 @@ class LSTM(Recurrent):
 
     def step(self, trace: Trace, time: int) -> None:
         hidden, cells = trace.states
-        lstm.step(
-            trace.gates[time], trace.cont[time], cells[time], cells[time + 1], hidden[time + 1]
-        )
+        gates, cont = trace.gates[:, time], trace.cont[time]
+        lstm.step(gates, cont, cells[time], cells[time + 1], hidden[time + 1])
 
-    def slopes(self, trace: Trace) -> list[Array]:
-        cells = trace.states[1]
-        slopes = [empty(trace.gates.shape), empty(trace.recalled.shape)]
-        blockwise(lstm.slopes, *map(_rows, (trace.gates, cells[:-1], cells[1:], *slopes)))
+    def slopes(self, trace: Trace) -> Array:
+        cells, slopes = trace.states[1], empty((5, *trace.recalled.shape))
+        before, after = cells[:-1], cells[1:]
+        in_blocks(
+            lambda s: lstm.slopes(trace.gates[:, s], before[s], after[s], slopes[:, s]), after, 16
+        )
         return slopes
 
     def step_back(
-        self, gates: Array, slopes: list[Array], hidden_diff: Array, cell_diff: Array
+        self, gates: Array, slopes: Array, hidden_diff: Array, cell_diff: Array, out: Array
     ) -> Array:
-        return lstm.step_back(gates, slopes[0], slopes[1], hidden_diff, cell_diff)
-
-
-def _tanh_slope(values: Array) -> Array:
-    slope = empty(values.shape)
-    do(np.subtract, 1, do(np.square, values, out=slope), out=slope)
-    return slope
+        return lstm.step_back(gates, slopes, hidden_diff, cell_diff, out)
 
 
 class RNN(Recurrent):
     type = "RNN"
 
     def step(self, trace: Trace, time: int) -> None:
-        do(np.tanh, trace.gates[time], out=trace.states[0, time + 1])
+        do(np.tanh, trace.gates[0, time], out=trace.states[0, time + 1])
 
-    def slopes(self, trace: Trace) -> list[Array]:
-        return [_tanh_slope(trace.states[0, 1:])]
+    def slopes(self, trace: Trace) -> Array:
+        return lstm.tanh_slope(trace.states[:1, 1:], empty(trace.gates.shape))
 
     def step_back(
-        self, gates: Array, slopes: list[Array], hidden_diff: Array, cell_diff: Array
+        self, gates: Array, slopes: Array, hidden_diff: Array, cell_diff: Array, out: Array
     ) -> Array:
-        do(np.multiply, slopes[0], hidden_diff, out=slopes[0])
+        do(np.multiply, slopes, hidden_diff, out=out)
         return cell_diff
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
@@ -210,7 +223,8 @@ class RNN(Recurrent):
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
         weights, bias = self.params[-2:]
-        hidden, rows = context.saved.states[0, 1:], _tanh_slope(_rows(tops[0]))
+        hidden = context.saved.states[0, 1:]
+        rows = _rows(lstm.tanh_slope(tops[0], empty(hidden.shape)))
         do(np.multiply, rows, _rows(diffs[0]), out=rows)
         context.accumulate(bias, channel_sums(rows))
         _learn(weights, hidden, rows, context)
@@ -223,7 +237,8 @@ class LSTMUnit(Layer):
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         before, gates, cont = (bottom[0] for bottom in bottoms)
-        cell, hidden, context.saved = empty(before.shape), empty(before.shape), gates.copy()
+        cell, hidden = empty(before.shape), empty(before.shape)
+        context.saved = lstm.by_gate(gates, 4).copy()
         lstm.step(context.saved, cont[:, None], before, cell, hidden)
         return [cell, hidden]
 
@@ -231,8 +246,10 @@ class LSTMUnit(Layer):
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
         gates = context.saved
-        gate_diff, through = empty(gates.shape), empty(tops[0][0].shape)
+        gate_diff, slopes = empty(bottoms[1][0].shape), empty((5, *gates.shape[1:]))
         before, cell, cell_diff, hidden_diff = (blob[0] for blob in (bottoms[0], tops[0], *diffs))
-        lstm.slopes(gates, before, cell, gate_diff, through)
-        before_diff = lstm.step_back(gates, gate_diff, through, hidden_diff, cell_diff)
+        lstm.slopes(gates, before, cell, slopes)
+        before_diff = lstm.step_back(
+            gates, slopes, hidden_diff, cell_diff, lstm.by_gate(gate_diff, 4)
+        )
         return [before_diff, gate_diff, None]

@@ -8,7 +8,8 @@ from tests.runtime.nets import assert_close, normal, open_net
 
 SHAPE = (16, 4, 40, 40)
 NET = (
-    layer("Input", "", "x", f"input_param {{ shape {{ dim: {list(SHAPE)} }} }}")
+    "force_backward: true\n"
+    + layer("Input", "", "x", f"input_param {{ shape {{ dim: {list(SHAPE)} }} }}")
     + layer("BatchNorm", "x", "y")
     + layer("Scale", "y", "y", name="scale")
 )
