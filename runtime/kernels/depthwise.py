@@ -26,7 +26,7 @@ class Depthwise(Kernel):
             return inf
         passes = 1 + problem.trains + problem.propagates
         run = problem.batch * problem.channels
-        arithmetic = problem.positions * problem.weights * (1.2 * MOVE + 10 / run)
+        arithmetic = problem.positions * problem.weights * (MOVE + 10 / run)
         return passes * (arithmetic + MOVE * run * prod(self.window.size))
 
     def pack(self, weights: Array) -> Array:

@@ -133,13 +133,14 @@ class Winograd(Kernel):
         """From (taps, ..., rows, columns) to (points, ..., rows, columns)."""
         taps, *leading, rows, columns = filters.shape
         mixer, result = self._weight_transform(), empty((self.points, *filters.shape[1:]))
-        step = max(1, _FILTER_BLOCK // (taps * columns))
+        most = min(_FILTER_BLOCK, -(-filters.size // len(shares(rows, 4 * filters.size))))
+        step = max(1, most // (taps * columns))
 
         def transform_rows(index: tuple[int | slice, ...]) -> None:
             block = put(empty(filters[index].shape), filters[index]).reshape(taps, -1)
             apply_small(mixer, block, result[index].reshape(self.points, -1))
 
-        if filters.size <= _FILTER_BLOCK:
+        if filters.size <= most:
             transform_rows(())
         else:
             runs = spans(rows, -(-rows // step))

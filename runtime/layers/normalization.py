@@ -15,7 +15,7 @@ from ..tape import do
 from .base import Array, Context, Diffs, Layout, Param
 from .scale import ChannelAffine
 
-_FAR_OFF_CENTRE = 16  # With mean square / variance above this, raw moments lose too many digits.
+_FAR_OFF_CENTRE = 128  # With mean square / variance above this, raw moments lose too many digits.
 
 
 class BatchNorm(ChannelAffine):
