@@ -107,9 +107,8 @@ class Passes:
     def _plan(self) -> None:
         self._steps = self._planner.plan(self._cuts)
         self._planned_for = self.wiring.planned_shapes()
-        self._forward: dict[
-            tuple[int, int], ForwardSchedule
-        ] = {}  # Each holds the last range only.
+        # Each holds the last range only.
+        self._forward: dict[tuple[int, int], ForwardSchedule] = {}
         self._backward: dict[tuple[int, int], BackwardSchedule] = {}
 
     def _range(self, first: int, last: int) -> list[Step]:

@@ -125,7 +125,7 @@ class Planner:
         def size(step: Step) -> int:
             passing = [v for v in step.bottoms + step.tops if not v.shows_data]
             head = step.members[0]
-            is_free = step.parts == self._threads and head.per_sample and not head.joins_parts
+            is_free = step.parts == self._threads and head.per_sample and head.takes_turns
             return max((prod(value.shape) for value in passing if is_free), default=0)
 
         for is_large, group in groupby(steps, lambda step: size(step) > LARGEST * self._threads):

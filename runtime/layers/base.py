@@ -50,7 +50,9 @@ class Layer:
     # Item i of each top needs only item i of each bottom, so threads may call the layer at once,
     # each on a part of the batch. It must then keep its state in `context.saved`.
     per_sample = False
-    joins_parts = False  # Though `per_sample`, its forward pass calls `context.jointly`.
+    # If `per_sample`: a thread may call it on several parts in turn, as it needs no other part and
+    # has little to do anew for each.
+    takes_turns = True
     is_data = False  # It has no bottoms, and nothing to do in a backward pass.
     # What `backward` looks at. The rest may have been freed, and is passed as an empty list.
     reads_bottoms = True

@@ -113,6 +113,7 @@ class Convolution(_Windowed):
         self.kernel = choose_kernel(problem, self.settings.convolution)
         # Kernels for few channels rearrange the input anyway.
         self.strided = problem.channels < 8 and axis <= 1
+        self.takes_turns = not self.kernel.rearranges
         self.per_sample &= not self.kernel.is_weight_bound
 
     def sources(self) -> object:

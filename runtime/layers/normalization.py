@@ -40,7 +40,7 @@ class BatchNorm(ChannelAffine):
         return self.spec.use_global_stats
 
     def arrange(self) -> None:
-        self.joins_parts = not self.spec.use_global_stats
+        self.takes_turns = self.spec.use_global_stats
         shape = self.bottom_shapes[0]
         self._count = prod(shape[:1] + shape[2:])
 
