@@ -266,7 +266,7 @@ class Planar(_Unfolded):
         return planes.transpose(*range(1, planes.ndim), 0)
 
     def _fold(self, dx: Array, dy: Array, packed: Array, box: Box) -> None:
-        columns = gemm(packed.swapaxes(1, 2), dy.swapaxes(1, 2))
+        columns = gemm(packed.mT, contiguous(dy.mT))
         columns = columns.reshape(dx.shape[-1], self.window.taps, *extents(box), dx.shape[-2])
         columns = columns.transpose(*range(1, columns.ndim), 0)
         parallel(

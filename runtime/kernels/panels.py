@@ -21,7 +21,7 @@ from .gemm import (
 )
 
 _DEEPEST = 2048  # A longer inner axis is cut, or too few rows would fit a small product.
-WORTH_PANELS = 128  # Rows of a product that repay rearranging weights which change.
+WORTH_PANELS = 48  # Rows of a product that repay rearranging weights which change.
 _LARGE = 80_000  # Weights.
 
 
@@ -119,9 +119,10 @@ def _packed(panels: Array) -> Array:
 
 def product(rows: Array, matrix: Array) -> Array:
     """Rows times weights that change before they are used again."""
-    if len(rows) > WORTH_PANELS:
-        return Panels(matrix, lazy=len(rows) <= matrix.shape[1]).times(rows)
-    return thin_product(rows, matrix) if is_thin(len(rows), *matrix.shape) else gemm(rows, matrix)
+    if is_thin(len(rows), *matrix.shape):
+        return thin_product(rows, matrix)
+    lazy = len(rows) <= matrix.shape[1]
+    return Panels(matrix, worthwhile=len(rows) > WORTH_PANELS, lazy=lazy).times(rows)
 
 
 def is_thin(rows: int, inner: int, columns: int) -> bool:
@@ -133,11 +134,11 @@ def thin_product(left: Array, right: Array, out: Array | None = None) -> Array:
     """A few rows times a large matrix, which is read once and where it lies."""
     out = empty((*left.shape[:-1], right.shape[-1])) if out is None else out
     if right.strides[-2] == right.itemsize:
-        copy_into(out, Panels(left.mT).times(right.mT).mT)
-    elif right.ndim == 2 and favours_small_products():
+        copy_into(out, Panels(left.mT).times(right.mT, empty(out.mT.shape)).mT)
+    elif right.ndim == 2 and len(left) <= WORTH_PANELS and favours_small_products():
         shared(_streamed, left, right, out)
     else:
-        gemm(left, right, out)
+        Panels(right, lazy=True).times(left, out)
     return out
 
 

@@ -70,16 +70,12 @@ class _Band(NamedTuple):
     down: _Axis
     across: _Axis
 
-    @property
-    def fresh(self) -> slice:
-        return slice(self.inputs.start + self.shared, self.inputs.stop)
-
 
 class Winners(NamedTuple):
     """Which tap gave each maximum of one band."""
 
     band: _Band
-    across: Array  # (kernel width, W', fresh rows of inputs, N, C)
+    across: Array  # (kernel width, W', rows of inputs that it did not take over, N, C)
     down: Array  # (kernel height, rows of outputs, W', N, C)
 
 
@@ -98,46 +94,53 @@ def max_pool(window: Window, x: Array) -> Array:
 
 
 def max_pool_with_winners(window: Window, x: Array) -> tuple[Array, list[list[Winners]]]:
-    """The winners come in chains of bands, each of which shares rows with the one before."""
+    """Each thread takes a chain of bands, in which a band takes over the rows that it shares."""
     y = empty((*window.out, *x.shape[2:]))
 
     def pool(chain: list[_Band]) -> list[Winners]:
         """Columns go first, so that the first maximum in row-major order wins a tie."""
-        winners, half = [], y[:0]
+        winners: list[Winners] = []
+        half = y[:0]
         for band in chain:
-            before, half = half, empty((len(x[band.inputs]), *y.shape[1:]))
-            put(half[: band.shared], before[len(before) - band.shared :])
+            source, result, taken = x[band.inputs], y[band.outputs], band.shared if winners else 0
+            before, half = half[len(half) - taken :], empty((len(source), *y.shape[1:]))
+            put(half[:taken], before)
             del before
-            fresh, result = half[band.shared :], y[band.outputs]
-            across = empty((window.kernel[1], *fresh.shape), bool).swapaxes(1, 2)
+            across = empty((window.kernel[1], *half[taken:].shape), bool).swapaxes(1, 2)
             down = empty((window.kernel[0], *result.shape), bool)
-            band.across.pool(x[band.fresh].swapaxes(0, 1), fresh.swapaxes(0, 1), across)
+            band.across.pool(source[taken:].swapaxes(0, 1), half[taken:].swapaxes(0, 1), across)
             band.down.pool(half, result, down)
             winners.append(Winners(band, across, down))
         return winners
 
-    chains: list[list[_Band]] = []
-    for band in _bands_for(window, x):
-        if not band.shared:
-            chains.append([])
-        chains[-1].append(band)
-    return y, parallel(pool, chains)
+    bands = _bands_for(window, x)
+    return y, parallel(pool, [bands[share] for share in shares(len(bands), x.size)])
 
 
 def max_pool_gradient(window: Window, dy: Array, chains: list[list[Winners]]) -> Array:
     dx = empty((*window.size, *dy.shape[2:]))
 
-    def spread(chain: list[Winners]) -> None:
-        owed = dy[:0]  # To the rows that the last band shares with this one.
+    def spread(chain: list[Winners]) -> Array:
+        """Returns what the chain owes to the rows that it shares with the one before."""
+        owed = dy[:0]
         for band, across, down in reversed(chain):
-            half = empty((len(dx[band.inputs]), *dy.shape[1:]))
+            target = dx[band.inputs]
+            half = empty((len(target), *dy.shape[1:]))
             band.down.spread(dy[band.outputs], half, down)
             if len(owed):
                 do(np.add, half[-len(owed) :], owed, out=half[-len(owed) :])
-            owed, fresh = half[: band.shared], half[band.shared :]
-            band.across.spread(fresh.swapaxes(0, 1), dx[band.fresh].swapaxes(0, 1), across)
+            owed, own = half[: band.shared], half[band.shared :]
+            masks = across[:, :, across.shape[2] - len(own) :]
+            band.across.spread(own.swapaxes(0, 1), target[band.shared :].swapaxes(0, 1), masks)
+        rows = empty((len(owed), *dx.shape[1:]))
+        if len(rows):
+            band.across.spread(owed.swapaxes(0, 1), rows.swapaxes(0, 1), across[:, :, : len(owed)])
+        return rows
 
-    parallel(spread, chains)
+    for chain, rows in zip(chains, parallel(spread, chains), strict=True):
+        if len(rows):
+            target = dx[chain[0].band.inputs][: len(rows)]
+            do(np.add, target, rows, out=target)
     return dx
 
 
@@ -152,9 +155,10 @@ def winner_positions(window: Window, chains: list[list[Winners]]) -> Array:
 
     plane = np.arange(window.size[0] * window.size[1]).reshape(*window.size, 1, 1)
     winners = [band for chain in chains for band in chain]
-    half = np.concatenate(
-        [picked(plane[band.fresh].swapaxes(0, 1), band.across, won) for band, won, _ in winners], 1
-    ).swapaxes(0, 1)
+    half = np.empty((window.size[0], *winners[0].down.shape[2:]), np.intp)
+    for band, across, _ in winners:
+        rows = slice(band.inputs.stop - across.shape[2], band.inputs.stop)
+        half[rows] = picked(plane[rows].swapaxes(0, 1), band.across, across).swapaxes(0, 1)
     return np.concatenate([picked(half[band.inputs], band.down, won) for band, _, won in winners])
 
 

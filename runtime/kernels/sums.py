@@ -15,7 +15,8 @@ from .panels import Panels
 
 _SMALL_RESULT = 1 << 16  # Elements of a result that is cheap to add up from several products.
 _RUN = 128  # The inner axis of each of those.
-_IN_PLACE = 80_000  # Elements of a right-hand side that needs no panels.
+_IN_PLACE = 80_000  # Elements of a right-hand side that needs no panels,
+_NARROW = 256  # if it has no more columns than this.
 _SHALLOW = 384  # Up to this inner axis, small products beat a large one with a transposed side.
 
 
@@ -25,7 +26,8 @@ def summed_products(left: Array, right: Array, out: Array | None = None) -> Arra
     is_row_major = right.strides[-1] == right.itemsize
     if inner * rows * columns <= SMALL_PRODUCT or inner == 1 or not favours_small_products():
         return gemm(left, right, out)
-    if is_row_major and inner * columns <= (_IN_PLACE if inner <= _SHALLOW else _IN_PLACE // 2):
+    room = _IN_PLACE if inner <= _SHALLOW else _IN_PLACE // 2
+    if is_row_major and columns <= _NARROW and inner * columns <= room:
         return shared(lambda a, b, c: small_products(a, b[..., None, :, :], c), left, right, out)
     if rows * columns <= _SMALL_RESULT:
         return shared(_in_short_runs, left, right, out)

@@ -8,14 +8,15 @@ from hypothesis import strategies as st
 
 from protolint.runtime.kernels import pooling
 from protolint.runtime.kernels.windows import Window
+from protolint.runtime.threads import spans
 
 
 def pairs(low, high):
     return st.tuples(st.integers(low, high), st.integers(low, high))
 
 
-@given(pairs(1, 14), pairs(1, 5), pairs(1, 4), pairs(0, 2), st.integers(1, 14))
-def test_bands_equal_the_reference(size, kernel, stride, pad, count):
+@given(pairs(1, 14), pairs(1, 5), pairs(1, 4), pairs(0, 2), st.integers(1, 14), st.integers(1, 4))
+def test_bands_equal_the_reference(size, kernel, stride, pad, count, chains):
     out = tuple(
         -((k - n - 2 * p) // s) + 1 for n, k, s, p in zip(size, kernel, stride, pad, strict=True)
     )
@@ -34,7 +35,10 @@ def test_bands_equal_the_reference(size, kernel, stride, pad, count):
             dx[*divmod(positions[at], size[1]), *at[2:]] += dy[at]
 
     bands = pooling._bands(window, min(count, out[0]))
-    with mock.patch.object(pooling, "_bands_for", return_value=bands):
+    with (
+        mock.patch.object(pooling, "_bands_for", return_value=bands),
+        mock.patch.object(pooling, "shares", lambda length, _: spans(length, min(length, chains))),
+    ):
         result, winners = pooling.max_pool_with_winners(window, x)
         assert (result == y).all()
         assert (pooling.max_pool(window, x) == y).all()
