@@ -27,7 +27,9 @@ def check_gradients(case, **options):
         net.seek(0)  # The same random draws again.
         net.forward()
         weights = {**net.blob_loss_weights, **seeds}
-        return sum((net.blobs[name].data * np.float64(w)).sum() for name, w in weights.items())
+        return sum(
+            (net.blobs[name].data * np.asarray(w, float)).sum() for name, w in weights.items()
+        )
 
     blobs = {name: net.blobs[name] for name in case["differentiated"] if name in case["inputs"]}
     for name, params in net.params.items():
