@@ -60,7 +60,6 @@ def _add_up(opened: tuple[Array, bool], addends: list[Array | None], run: slice)
     terms = [addend[run] for addend in addends if addend is not None]
     if not terms:
         return
-
     total, *others = terms if overwrite else [target, *terms]
     if not others:
         copy_into(target, total)

@@ -32,12 +32,12 @@ class Lane:
     def __init__(self, tape: "Tape", arena: Arena) -> None:
         self.tape = tape
         self.arena = arena
-        self.stretches: list[Calls] = [[]]  # Between meetings.
+        self.intervals: list[Calls] = [[]]  # Between meetings.
         # A repeat has other timing, so no thread may reuse what another has used since they met.
         self._borrowed: list[Array] = []
 
     def meet(self) -> None:
-        self.stretches.append([])
+        self.intervals.append([])
         self._borrowed.clear()
 
     @contextmanager
@@ -51,7 +51,7 @@ class Lane:
 
     def note(self, function: Callable[..., object], args: Any, options: dict[str, Any]) -> None:
         options = {name: self._fixed(value) for name, value in options.items()}
-        self.stretches[-1].append(partial(function, *map(self._fixed, args), **options))
+        self.intervals[-1].append(partial(function, *map(self._fixed, args), **options))
 
     def _fixed(self, item: Any) -> Any:
         """The same memory, through views that do not keep the arenas from reusing it."""
@@ -94,7 +94,7 @@ class Tape:
         """Meetings with nothing between them become one. The last phase has no lanes."""
         phases: list[Phase] = []
         serial: Calls = []
-        for lanes in zip(*(lane.stretches for lane in self.lanes), strict=True):
+        for lanes in zip(*(lane.intervals for lane in self.lanes), strict=True):
             if sum(map(bool, lanes)) > 1:
                 phases.append(Phase(serial, lanes))
                 serial = []

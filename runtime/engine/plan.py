@@ -130,10 +130,8 @@ class Planner:
 
         for is_large, group in groupby(steps, lambda step: size(step) > LARGEST * self._threads):
             run = list(group)
-            if (
-                is_large
-                and len(batches := {v.shape[:1] for s in run for v in s.bottoms + s.tops}) == 1
-            ):
+            batches = {value.shape[:1] for step in run for value in step.bottoms + step.tops}
+            if is_large and len(batches) == 1:
                 ((batch,),) = batches
                 turns = -(-max(map(size, run)) // (LARGEST * self._threads))
                 for step in run:

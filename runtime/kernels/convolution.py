@@ -70,7 +70,7 @@ class Operands:
             if lazy and is_thin(problem.positions, *forward.shape[-2:])
             else Panels(forward, worthwhile=worthwhile, lazy=lazy).times
         )
-        lazy = lazy or not (problem.trains and problem.propagates)
+        lazy = lazy or not problem.propagates
         self.backward = Panels(backward, worthwhile=worthwhile, lazy=lazy).times
 
 

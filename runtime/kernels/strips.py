@@ -55,7 +55,8 @@ class Strips(Im2col):
         if learning:
             images, pieces = learning.x, self._spans(dy.shape[2])
             outputs, depth = len(learning.dw), learning.dw[0].size
-            # The windows can be read past their ends, to fill the vectors.
+            # The result's columns should fill whole vectors: the outputs if they do, and else the
+            # windows, which can be read past their ends.
             flipped = widened(outputs) == outputs > 16
             shape = (depth, outputs) if flipped else (outputs, widened(depth))
             terms = empty((len(pieces), *shape))

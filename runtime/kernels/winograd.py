@@ -39,6 +39,7 @@ _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # And infinity. More would cost too much
 _CHUNK = 400_000  # Elements of the transformed tiles that are worked on at once.
 _FILTER_BLOCK = 150_000  # Weights that are transformed at once.
 _FILTERS = 512  # In one product of the transform back.
+_DEPTHWISE_ROW = 512  # Shorter than most, as the weights are repeated for every point.
 _FEWEST_ROWS = 256  # Tiles in a chunk, so that reading large weights is worth it.
 
 
@@ -338,10 +339,9 @@ class DepthwiseWinograd(Winograd):
         return packed
 
     def _multiply(self, tiles: Array, weights: Any) -> Array:
-        rows = tiles.reshape(
-            self.points, -1, as_rows(tiles[0, 0].reshape(-1, self.groups), 512).shape[1]
-        )
-        do(np.multiply, rows, repeated(weights, rows.shape[2]), out=rows)
+        length = as_rows(tiles[0, 0].reshape(-1, self.groups), _DEPTHWISE_ROW).shape[1]
+        rows = tiles.reshape(self.points, -1, length)
+        do(np.multiply, rows, repeated(weights, length), out=rows)
         return tiles
 
     def _weight_gradient(self, diffs: Array, pixels: Array) -> Array:

@@ -122,7 +122,7 @@ def test_repeats_equal_fresh_passes(script, forced, threads, keep):
         with mock.patch.object(Recordings, "repeat", return_value=False):
             fresh = outcomes(script, forced, threads=threads, keep=keep)
     for ours, expected in zip(repeated, fresh, strict=True):
-        assert_close(ours, expected)
+        np.testing.assert_array_equal(ours, expected)
 
 
 def open_solver(folder, fields=""):
