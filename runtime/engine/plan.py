@@ -11,7 +11,7 @@ from ..layers.fused import fuse
 from .values import Value, part_shapes, stored_shape
 from .wiring import Wiring
 
-WORTH_SPLITTING = 8_000_000  # Multiply-adds that repay cutting up a batch which comes whole.
+WORTH_SPLITTING = 2_000_000  # Multiply-adds that repay cutting up a batch which comes whole.
 LARGEST = 1 << 21  # Elements of a passing value that one thread holds, if no backward pass follows.
 _LONGEST_CHAIN = 5
 
