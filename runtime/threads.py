@@ -242,9 +242,9 @@ def parallel(function: Callable[[T], R], jobs: Sequence[T]) -> list[R]:
     return results
 
 
-def for_each(function: Callable[[T], object], jobs: Sequence[T], elements: int) -> None:
-    """`parallel`, if jobs of so many elements in all are worth it."""
-    parallel(lambda share: list(map(function, jobs[share])), shares(len(jobs), elements))
+def for_each(function: Callable[[T], object], hands: Sequence[Sequence[T]]) -> None:
+    """`parallel` for jobs that are already dealt out, a list to each thread."""
+    parallel(lambda hand: [function(job) for job in hand], hands)
 
 
 def spans(length: int, pieces: int) -> list[slice]:

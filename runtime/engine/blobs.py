@@ -22,13 +22,11 @@ class Mirror:
         self._storage: Storage | None = None
         self._version = 0
         self._stale = False
-        self.was_lent = False
 
     def lend(self, shape: Shape) -> Array:
         if self._storage is None or self._stale or self._storage.array.shape != shape:
             self._refresh(shape)
         assert self._storage is not None
-        self.was_lent = True
         return self._storage.lend()
 
     def pull(self, shape: Shape, *, borrow: bool = False) -> None:
@@ -102,9 +100,9 @@ class Blob(Dimensions):
         self.diff[...] = values
 
     def pull(self) -> None:
-        if self.data_mirror.was_lent or self.diff_mirror.was_lent:
-            self.data_mirror.pull(self.shape)
-            self.diff_mirror.pull(self.shape)
+        shape = self.shape
+        self.data_mirror.pull(shape)
+        self.diff_mirror.pull(shape)
 
     def reshape(self, *sizes: int) -> None:
         """The layers that follow adapt at the next pass, or at `Net.reshape`."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import call
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ..gradients import Ledger
 from ..kernels.copying import contiguous, zeros
 from ..layers.base import Context, Layer
 from ..tape import do
-from ..threads import Team, balanced, parallel
+from ..threads import Team, balanced, for_each
 from .plan import Step
 from .recordings import Recordings
 from .schedule import BackwardSchedule, ForwardSchedule, Stretch, read_backward
@@ -82,8 +83,8 @@ class Executor:
         ):
             self._release(schedule.stretches)
             self._prepared_on_tape = set(stale)
-            jobs = balanced([step.layer.prepare for step in stale], list(weights.values()))
-            run = partial(parallel, lambda calls: [call() for call in calls], jobs)
+            hands = balanced([step.layer.prepare for step in stale], list(weights.values()))
+            run = partial(for_each, call, hands)
             self.forward_tapes.record(_PREPARATION, schedule.preparation, run)
         self._sources.update((step.layer, sources[step]) for step in stale)
         self.stopwatch.lap(weights)

@@ -8,7 +8,7 @@ from protolint.graph import model
 
 from ..arrays import Array, Layout, Shape, empty, frozen, oriented
 from ..kernels.copying import add_into, contiguous, copy_into
-from ..threads import for_each, spans
+from ..threads import balanced, for_each, spans
 
 
 class Tensor:
@@ -56,7 +56,8 @@ class Tensor:
             for part, held in _with_items(parts)
             if held.start < wanted.stop and wanted.start < held.stop
         ]
-        for_each(lambda pair: copy_into(*pair), pairs, 2 * sum(part.size for part in parts))
+        hands = balanced(pairs, [2 * target.size for target, _ in pairs])
+        for_each(lambda pair: copy_into(*pair), hands)
 
     def regroup(self, count: int, layout: Layout) -> None:
         """Cut it into `count` parts, or join it into fewer, stored in `layout`."""

@@ -3,14 +3,14 @@
 Inputs are (spatial..., N, C), outputs (spatial..., N, K), and weights (K, C / groups, taps...).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
 from ..arrays import Array, Shape
-from ..threads import free_threads, parallel, spans
+from ..threads import free_threads, spans
 from .copying import add_into, contiguous
 from .panels import WORTH_PANELS, Panels, is_thin, thin_product
 from .windows import Box, Window, boxes
@@ -146,10 +146,6 @@ def _chunks(sizes: Shape, most: int, threads: int) -> list[list[Box]]:
     rounds = max(1, round(prod(sizes) / most / threads))
     pieces = boxes(sizes, -(-prod(sizes) // (rounds * threads)))
     return [pieces[span] for span in spans(len(pieces), min(threads, len(pieces)))]
-
-
-def each_chunk(function: Callable[[Box], object], work: Sequence[Sequence[Box]]) -> None:
-    parallel(lambda share: [function(box) for box in share], work)
 
 
 def added(total: Array | None, addend: Array | None) -> Array | None:

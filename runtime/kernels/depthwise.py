@@ -9,9 +9,9 @@ import numpy as np
 
 from ..arrays import Array, empty
 from ..tape import do, put
-from ..threads import BLOCK, parallel
+from ..threads import BLOCK, for_each, parallel
 from .channels import repeated
-from .convolution import MOVE, Finish, Kernel, Learning, added, each_chunk
+from .convolution import MOVE, Finish, Kernel, Learning, added
 from .copying import contiguous
 from .sums import summed
 from .windows import Box, Window, padded
@@ -94,7 +94,7 @@ class Depthwise(Kernel):
             if finish:
                 finish(y[box])
 
-        each_chunk(convolve, self._chunks(y))
+        for_each(convolve, self._chunks(y))
 
     def _chunks(self, y: Array) -> Sequence[Sequence[Box]]:
         return self.chunks(y.shape[:2], y.shape[2], -(-BLOCK // y.shape[3]))

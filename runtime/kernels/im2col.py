@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array, empty
 from ..tape import do
-from ..threads import parallel, shares
+from ..threads import for_each, parallel, shares
 from .convolution import (
     MOVE,
     RUN,
@@ -18,7 +18,6 @@ from .convolution import (
     Learning,
     Operands,
     added,
-    each_chunk,
     product_cost,
 )
 from .copying import contiguous, copy_into, zeros
@@ -65,7 +64,7 @@ class _Unfolded(Kernel):
             self._multiply(self._columns(x, box), packed, _by_group(y[box], self.groups))
             finish(y[box])
 
-        each_chunk(convolve, _chunks(self, y.shape[-2]))
+        for_each(convolve, _chunks(self, y.shape[-2]))
         return y
 
     def backward(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:
@@ -164,7 +163,7 @@ class Pointwise(Kernel):
             packed.forward(_by_group(x[box], self.groups), _by_group(y[box], self.groups))
             finish(y[box])
 
-        each_chunk(convolve, _chunks(self, x.shape[-2]))
+        for_each(convolve, _chunks(self, x.shape[-2]))
         return y
 
     def backward(

@@ -66,8 +66,9 @@ class LRN(Layer):
 
     def _units(self, array: Array) -> Array:
         """(positions, C), or else (H, W, N * C)."""
-        leading = (-1,) if self.spec.across_channels else array.shape[:2]
-        return array.reshape(*leading, array.shape[-1] if self.spec.across_channels else -1)
+        if self.spec.across_channels:
+            return array.reshape(-1, array.shape[-1])
+        return array.reshape(*array.shape[:2], -1)
 
     def _blocks(self, units: Array) -> list[Index]:
         """Cut along an axis that no window crosses."""

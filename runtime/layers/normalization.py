@@ -101,11 +101,11 @@ class BatchNorm(ChannelAffine):
 
         numbers = context.jointly((x, dy, sums), settle)
         shown = None
-        if shows_diff:
-            shown = _channels_restored(
-                affine(frozen(dy), learned[0].value, None) if learned else frozen(dy)
-            )
-            dy = dy if learned else frozen(dy)
+        if shows_diff and learned:
+            shown = _channels_restored(affine(frozen(dy), learned[0].value, None))
+        elif shows_diff:
+            dy = frozen(dy)
+            shown = _channels_restored(dy)
         if self.spec.use_global_stats:
             return [_channels_restored(affine(dy, numbers[0], None)), shown]
         return [_channels_restored(combination(dy, x, numbers)), shown]

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from itertools import accumulate, starmap
 from math import sqrt
 from operator import attrgetter
 from typing import Any
@@ -16,7 +15,7 @@ from ..arrays import Arena, Array, aligned_zeros, empty
 from ..engine.memory import memory_limit
 from ..net import Net
 from ..tape import Phase, Tape, do
-from ..threads import aligned_spans, parallel, shares
+from ..threads import aligned_spans, balanced, for_each
 from .rules import Rule, add_multiple, scale
 
 log = logging.getLogger(__name__)
@@ -103,13 +102,8 @@ class Updater:
             for index in self._moving
             for span in aligned_spans(blobs[index].count, -(-blobs[index].count // _BLOCK))
         ]
-        sizes = [span.stop - span.start + _CALLS for _, span in pieces]
-        total = sum(sizes)
-        threads = len(shares(len(pieces), 4 * total))
-        hands: list[list[tuple[int, slice]]] = [[] for _ in range(threads)]
-        for piece, before, size in zip(pieces, accumulate(sizes, initial=0), sizes, strict=False):
-            hands[(before + size // 2) * threads // total].append(piece)
-        parallel(lambda hand: list(starmap(update, hand)), hands)
+        passes = [4 * (span.stop - span.start + _CALLS) for _, span in pieces]
+        for_each(lambda piece: update(*piece), balanced(pieces, passes))
 
     def _find_moving(self) -> list[int]:
         """A frozen parameter is skipped, unless it has momentum left or history to keep."""
