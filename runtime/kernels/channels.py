@@ -156,19 +156,33 @@ def affine(
 class Epilogue:
     """Adds a bias and perhaps applies a ReLU, in place, on a box of a (spatial..., N, C) array."""
 
-    def __init__(self, bias: Array | None, rectify: bool) -> None:
+    def __init__(self, bias: Array | None = None, rectifies: bool = False) -> None:
+        self._channels = 1 if bias is None else len(bias)
         self._bias = None if bias is None else repeated(bias, len(bias) * _most_repeats(len(bias)))
-        self._rectify = rectify
+        self.rectifies = rectifies
 
     def __call__(self, box: Array) -> None:
-        channels = box.shape[-1]
-        lines = 1 if box.flags.c_contiguous else len(box)
-        length = _row_length(box.size // lines // channels, channels)
-        rows = box.reshape(lines, -1, length)
+        self.add_bias(box)
+        self.activate(box)
+
+    def add_bias(self, box: Array) -> None:
         if self._bias is not None:
-            do(np.add, rows, self._bias[:length], out=rows)
-        if self._rectify:
-            do(np.maximum, rows, constant(0, length), out=rows)
+            rows, bias = _lines(box, self._channels), self._bias
+            if rows.shape[1] > len(bias):
+                bias = repeated(bias[: self._channels], rows.shape[1])
+            do(np.add, rows, bias[: rows.shape[1]], out=rows)
+
+    def activate(self, box: Array) -> None:
+        if self.rectifies:
+            rows = _lines(box, 1)
+            do(np.maximum, rows, constant(0, rows.shape[1]), out=rows)
+
+
+def _lines(box: Array, channels: int) -> Array:
+    """With a third axis, NumPy could not tell that it may work in place, and would copy."""
+    return (
+        as_rows(box.reshape(-1, channels)) if box.flags.c_contiguous else box.reshape(len(box), -1)
+    )
 
 
 def where_positive(diff: Array, signs: Array, out: Array) -> Array:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from ..arrays import Array, Shape
 from ..threads import free_threads, spans
+from .channels import Epilogue
 from .copying import add_into, contiguous
 from .panels import WORTH_PANELS, Panels, is_thin, thin_product
 from .windows import Box, Window, boxes
@@ -24,8 +25,6 @@ CALL = 3000.0  # One call of NumPy.
 WORTH_SHARING = 6_000_000  # Multiply-adds that take as long as waking a thread.
 _MANY_WEIGHTS = 1 << 18
 _FEW_ROWS = 96  # For weights that are ready, and four times as many for a kernel that `rearranges`.
-
-Finish = Callable[[Array], object]  # Edits a box of the output while it is in the cache.
 
 
 class Learning(NamedTuple):
@@ -115,7 +114,8 @@ class Kernel:
         """The input, of any strides, in the form that `forward` and `Learning` take."""
         return contiguous(x)
 
-    def forward(self, x: Array, packed: Any, finish: Finish) -> Array:
+    def forward(self, x: Array, packed: Any, finish: Epilogue) -> Array:
+        """`finish` is applied to each box of the output while that is in the cache."""
         raise NotImplementedError
 
     def backward(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:

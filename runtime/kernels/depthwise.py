@@ -10,8 +10,8 @@ import numpy as np
 from ..arrays import Array, empty
 from ..tape import do, put
 from ..threads import BLOCK, for_each, parallel
-from .channels import repeated
-from .convolution import MOVE, Finish, Kernel, Learning, added
+from .channels import Epilogue, repeated
+from .convolution import MOVE, Kernel, Learning, added
 from .copying import contiguous
 from .sums import summed
 from .windows import Box, Window, padded
@@ -33,7 +33,7 @@ class Depthwise(Kernel):
         """(kernel height, kernel width, C)"""
         return contiguous(weights[:, 0].transpose(1, 2, 0))
 
-    def forward(self, x: Array, packed: Array, finish: Finish) -> Array:
+    def forward(self, x: Array, packed: Array, finish: Epilogue) -> Array:
         y = empty((*self.window.out, *x.shape[2:]))
         self._correlate(self.window, x, packed, y, finish)
         return y
@@ -85,7 +85,7 @@ class Depthwise(Kernel):
         return summed(sums.reshape(self.window.taps, dy.shape[2], 1, -1))[:, 0].T
 
     def _correlate(
-        self, window: Window, x: Array, weights: Array, y: Array, finish: Finish | None
+        self, window: Window, x: Array, weights: Array, y: Array, finish: Epilogue | None
     ) -> None:
         rows = repeated(weights, x[0, 0].size)
 

@@ -58,6 +58,11 @@ def widened(columns: int) -> int:
     return wider if favours_small_products() and columns > _PAIR // 2 else columns
 
 
+def slowness(columns: int) -> float:
+    """How much longer a multiply-add takes in a product of this width than in the best."""
+    return max(widened(columns), 1.2 * _PAIR) / columns
+
+
 def apply_small(matrix: Array, source: Array, out: Array) -> Array:
     """A matrix of a few rows and columns, times each of some very wide ones."""
     step = SMALL_PRODUCT // max(matrix.size, 32) // PANEL * PANEL or 1

@@ -10,10 +10,10 @@ import numpy as np
 from ..arrays import Array, empty
 from ..tape import do
 from ..threads import for_each, parallel, shares
+from .channels import Epilogue
 from .convolution import (
     MOVE,
     RUN,
-    Finish,
     Kernel,
     Learning,
     Operands,
@@ -57,7 +57,7 @@ class _Unfolded(Kernel):
     def _blank_gradient(self, batch: int) -> Array:
         return zeros((*self.window.size, batch, self.problem.channels))
 
-    def forward(self, x: Array, packed: Any, finish: Finish) -> Array:
+    def forward(self, x: Array, packed: Any, finish: Epilogue) -> Array:
         y = empty((*self.window.out, self._batch(x), self.problem.outputs))
 
         def convolve(box: Box) -> None:
@@ -156,7 +156,7 @@ class Pointwise(Kernel):
     def arrange(self, x: Array) -> Array:
         return contiguous(self._sampled(x))
 
-    def forward(self, x: Array, packed: Operands, finish: Finish) -> Array:
+    def forward(self, x: Array, packed: Operands, finish: Epilogue) -> Array:
         y = empty((*x.shape[:-1], self.problem.outputs))
 
         def convolve(box: Box) -> None:

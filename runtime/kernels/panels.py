@@ -1,6 +1,7 @@
 """Products with a matrix of weights, which is the right-hand side."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -60,6 +61,13 @@ class Panels:
             each = parallel if len(pieces) > 3 else map
             self._pieces = list(each(lambda p: p._replace(panels=store(p.panels)), pieces))
 
+    def __getitem__(self, sheets: slice) -> "Panels":
+        """Some of a stack's matrices."""
+        part = copy(self)
+        part._matrix = None if self._matrix is None else self._matrix[sheets]
+        part._pieces = [piece._replace(panels=piece.panels[sheets]) for piece in self._pieces]
+        return part
+
     def times(self, left: Array, out: Array | None = None) -> Array:
         """`left @ self` on the free threads, where each row of `left` is contiguous."""
         if self._matrix is not None:
@@ -80,9 +88,8 @@ class Panels:
         return result
 
     def _cut(self, matrix: Array) -> Iterator[_Piece]:
-        for start, count, width in _panel_runs(self.columns, self._width):
-            columns = matrix[..., start : start + count * width]
-            blocks = columns.reshape(*matrix.shape[:-1], count, width).swapaxes(-2, -3)
+        for start, count, width in panel_runs(self.columns, self._width):
+            blocks = as_panels(matrix[..., start : start + count * width], width)
             for inner in spans(self.inner, -(-self.inner // _DEEPEST)):
                 yield _Piece(inner, start, blocks[..., inner, :])
 
@@ -105,7 +112,12 @@ class Panels:
                         do(np.add, target, term, out=target)
 
 
-def _panel_runs(columns: int, width: int) -> list[tuple[int, int, int]]:
+def as_panels(matrix: Array, width: int) -> Array:
+    """A view (..., panels, K, width)."""
+    return matrix.reshape(*matrix.shape[:-1], -1, width).swapaxes(-2, -3)
+
+
+def panel_runs(columns: int, width: int) -> list[tuple[int, int, int]]:
     """The first column, number and width of each run of panels. The last may be wider."""
     count, rest = divmod(columns, width)
     if count and 0 < rest <= width // 2:

@@ -7,7 +7,8 @@ from typing import Any
 from ..arrays import Array, Shape, empty
 from ..tape import put
 from ..threads import parallel, shares
-from .convolution import CALL, MOVE, RUN, Finish, Kernel, Learning, Problem
+from .channels import Epilogue
+from .convolution import CALL, MOVE, RUN, Kernel, Learning, Problem
 from .copying import contiguous, put_runs
 from .windows import Window, clear_outside, overlap
 
@@ -65,7 +66,7 @@ class SpaceToDepth(_Rearranged):
         put(whole[..., : weights.shape[2], : weights.shape[3]], weights)
         return self._inner.pack(contiguous(blocks).reshape(len(weights), -1, *blocks.shape[-2:]))
 
-    def forward(self, x: Array, packed: Any, finish: Finish) -> Array:
+    def forward(self, x: Array, packed: Any, finish: Epilogue) -> Array:
         return self._inner.forward(x, packed, finish)
 
     def backward(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:
@@ -139,7 +140,7 @@ class SpaceToBatch(_Rearranged):
     def pack(self, weights: Array) -> Any:
         return self._inner.pack(weights)
 
-    def forward(self, x: Array, packed: Any, finish: Finish) -> Array:
+    def forward(self, x: Array, packed: Any, finish: Epilogue) -> Array:
         return self._woven(self._inner.forward(x, packed, finish), self.window.out)
 
     def backward(self, dy: Array, packed: Any, learning: Learning | None) -> Array | None:

@@ -5,8 +5,8 @@ from math import inf
 from ..arrays import Array, empty
 from ..tape import put
 from ..threads import parallel, shares, spans
-from .channels import blocks
-from .convolution import MOVE, RUN, Finish, Learning, Operands, product_cost
+from .channels import Epilogue, blocks
+from .convolution import MOVE, RUN, Learning, Operands, product_cost
 from .copying import copy_into, put_runs
 from .gemm import widened
 from .im2col import Im2col
@@ -37,7 +37,7 @@ class Strips(Im2col):
         backward = problem.trains * (unfolding + product + partial_sums)
         return unfolding + 0.7 * product + backward + problem.propagates * self._fold_cost()
 
-    def forward(self, x: Array, packed: Operands, finish: Finish) -> Array:
+    def forward(self, x: Array, packed: Operands, finish: Epilogue) -> Array:
         y = empty((*self.window.out, len(x), self.problem.outputs))
 
         def convolve(span: slice) -> None:

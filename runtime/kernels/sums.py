@@ -10,8 +10,8 @@ from ..tape import do, put
 from ..threads import spans
 from .channels import constant
 from .copying import contiguous
-from .gemm import CACHED, SMALL_PRODUCT, favours_small_products, gemm, shared, small_products
-from .panels import Panels
+from .gemm import CACHED, PANEL, SMALL_PRODUCT, favours_small_products, gemm, shared, small_products
+from .panels import Panels, as_panels, panel_runs
 
 _SMALL_RESULT = 1 << 16  # Elements of a result that is cheap to add up from several products.
 _RUN = 128  # The inner axis of each of those.
@@ -27,13 +27,21 @@ def summed_products(left: Array, right: Array, out: Array | None = None) -> Arra
     if inner * rows * columns <= SMALL_PRODUCT or inner == 1 or not favours_small_products():
         return gemm(left, right, out)
     room = _IN_PLACE if inner <= _SHALLOW else _IN_PLACE // 2
-    if is_row_major and columns <= _NARROW and inner * columns <= room:
-        return shared(lambda a, b, c: small_products(a, b[..., None, :, :], c), left, right, out)
+    is_narrow = columns <= _NARROW and (rows <= 2 * _NARROW or inner <= _RUN)
+    if is_row_major and is_narrow and inner * columns <= room:
+        return shared(_in_place, left, right, out)
     if rows * columns <= _SMALL_RESULT:
         return shared(_in_short_runs, left, right, out)
     if inner <= _SHALLOW:
         return shared(_with_panels, left, right, out)
     return gemm(left, right, out)
+
+
+def _in_place(left: Array, right: Array, out: Array) -> None:
+    """Narrow panels leave room for tall products, which a transposed left side favours."""
+    for start, count, width in panel_runs(right.shape[-1], PANEL * max(1, _RUN // right.shape[-2])):
+        columns = slice(start, start + count * width)
+        small_products(left, as_panels(right[..., columns], width), out[..., columns])
 
 
 def _with_panels(left: Array, right: Array, out: Array) -> None:
@@ -55,7 +63,7 @@ def stacked_products(left: Array, right: Array, out: Array) -> None:
         if count > 1:
             products = empty((*lefts.shape[:-1], out.shape[-1]))
         if favours_small_products() and lefts.shape[-1] > 1:
-            small_products(lefts, rights[..., None, :, :], products)
+            _in_place(lefts, rights, products)
         else:
             gemm(lefts, rights, products)
         if count > 1:

@@ -2,27 +2,24 @@
 
 The image is cut into overlapping tiles. A tile of t = m + kernel - 1 inputs on each axis is
 evaluated at t points, multiplied point by point with the weights, and interpolated to m outputs.
-Every transform is a matrix product over a strided view, so no tile is ever gathered.
 """
 
-from collections.abc import Sequence
-from functools import cache, lru_cache, reduce
-from itertools import groupby
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial, reduce
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, Shape, constant_array, empty
-from ..tape import do, put
-from ..threads import parallel, shares, spans
-from .channels import as_rows, blocks, repeated
+from ..tape import do
+from ..threads import for_each, parallel, shares, spans
+from .channels import Epilogue, as_rows, repeated
 from .convolution import (
     CALL,
     MOVE,
     MULTIPLY_ADD,
     RUN,
-    Finish,
     Kernel,
     Learning,
     Problem,
@@ -30,38 +27,26 @@ from .convolution import (
     product_cost,
 )
 from .copying import contiguous
-from .gemm import apply_small, gemm, small_products
+from .gemm import apply_small, gemm, slowness, small_products
 from .panels import Panels
 from .sums import summed, summed_products
-from .windows import Box, Window, extents, overlap, strided
+from .tiles import (
+    POINTS,
+    Evaluation,
+    Interpolation,
+    Transform,
+    filter_transform,
+    overlap_sum,
+    transform,
+    transformed_filters,
+)
+from .windows import Box, Window, extents
 
-_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # And infinity. More would cost too much precision.
-_CHUNK = 400_000  # Elements of the transformed tiles that are worked on at once.
-_FILTER_BLOCK = 150_000  # Weights that are transformed at once.
+_CHUNK = 400_000  # Elements of the transformed tiles of one box.
+_BAND = 300_000  # Those of them that are worked on at once.
 _FILTERS = 512  # In one product of the transform back.
 _DEPTHWISE_ROW = 512  # Shorter than most, as the weights are repeated for every point.
-_FEWEST_ROWS = 256  # Tiles in a chunk, so that reading large weights is worth it.
-
-
-class Transform(NamedTuple):
-    """The matrices of one axis."""
-
-    inputs: Array  # (t, t)
-    weights: Array  # (t, kernel)
-    outputs: Array  # (m, t)
-
-
-@cache
-def transform(m: int, kernel: int, mirrored: bool = False) -> Transform:
-    """Mirrored, it convolves with the reversed kernel, given the same transformed weights."""
-    t = m + kernel - 1
-
-    def evaluation(terms: int) -> Array:
-        return np.vstack([np.vander(_POINTS[: t - 1], terms, increasing=True), np.eye(terms)[-1]])
-
-    order = slice(None, None, -1 if mirrored else 1)
-    matrices = np.linalg.inv(evaluation(t)).T[:, order], evaluation(kernel), evaluation(m).T[order]
-    return Transform(*(constant_array(matrix.round(12)) for matrix in matrices))
+_FEWEST_ROWS = 128  # Tiles in a chunk, so that reading large weights is worth it.
 
 
 def tiles_for(window: Window) -> list[Shape]:
@@ -69,20 +54,22 @@ def tiles_for(window: Window) -> list[Shape]:
     if window.stride != (1, 1) or window.dilation != (1, 1) or window.taps == 1:
         return []
     heights, widths = (
-        [1] if kernel == 1 else [m for m in range(2, 7) if m + kernel - 2 <= len(_POINTS)]
+        [1] if kernel == 1 else [m for m in range(2, 7) if m + kernel - 2 <= len(POINTS)]
         for kernel in window.kernel
     )
     return [(height, width) for height in heights for width in widths]
 
 
 class Winograd(Kernel):
-    """Transformed arrays are (t, t, tile rows, tile columns, N * channels)."""
+    """A band of points goes through the transform across, the products and the transform back."""
 
     def __init__(self, problem: Problem, tile: Shape) -> None:
         super().__init__(problem)
         self.tile = tile
         self.span = tuple(m + k - 1 for m, k in zip(tile, self.window.kernel, strict=True))
         self.points = prod(self.span)
+        # Whether the weights' gradient is found as (C, K), because BLAS favours that width.
+        self._flips = slowness(self.group_outputs) < slowness(self.group_channels)
 
     @property
     def rows(self) -> int:
@@ -128,74 +115,91 @@ class Winograd(Kernel):
 
     def _transformed(self, packed: Any) -> Any:
         """Panels of (points, groups, channels in, channels out)."""
-        return packed if isinstance(packed, Panels) else Panels(packed, self._transform_filters)
+        if isinstance(packed, Panels):
+            return packed
+        # OpenBLAS transposes the filters on the fly only if both sides are transposed.
+        return Panels(packed, partial(transformed_filters, constant_array(self._mixer.T).T))
 
-    def _transform_filters(self, filters: Array) -> Array:
-        """From (taps, ..., rows, columns) to (points, ..., rows, columns)."""
-        taps, *leading, rows, columns = filters.shape
-        mixer, result = self._weight_transform(), empty((self.points, *filters.shape[1:]))
-        most = min(_FILTER_BLOCK, -(-filters.size // len(shares(rows, 4 * filters.size))))
-        step = max(1, most // (taps * columns))
-
-        def transform_rows(index: tuple[int | slice, ...]) -> None:
-            block = put(empty(filters[index].shape), filters[index]).reshape(taps, -1)
-            apply_small(mixer, block, result[index].reshape(self.points, -1))
-
-        if filters.size <= most:
-            transform_rows(())
-        else:
-            runs = spans(rows, -(-rows // step))
-            indices = [(slice(None), *sheet, run) for sheet in np.ndindex(*leading) for run in runs]
-            parallel(transform_rows, indices)
-        return result
-
-    def forward(self, x: Array, packed: list[Any], finish: Finish) -> Array:
+    def forward(self, x: Array, packed: list[Any], finish: Epilogue) -> Array:
         y = empty((*self.window.out, x.shape[2], self.problem.outputs))
-        axes = self._transforms(mirrored=False)
+        inputs, _, outputs = zip(*self._transforms(mirrored=False), strict=True)
         weights = self._transformed(packed[0])
+        # What is added at the point 1 reaches every output once. A kernel of 1 has only one point.
+        down, across = (min(POINTS.index(1), t - 1) for t in self.span)
 
-        def convolve(share: Sequence[Box]) -> None:
-            for box in share:
-                tiles = self._evaluate(x, box, self.window.pad, [axis.inputs for axis in axes])
-                self._interpolate(self._multiply(tiles, weights), y, box, axes, finish)
+        def convolve(box: Box) -> None:
+            source = Evaluation(x, box, self.tile, self.window.pad, inputs)
+            result = Interpolation(y, box, outputs, source)
 
-        parallel(convolve, self._chunks(self.window.out, x.shape[2]))
+            def multiply(band: slice) -> None:
+                tiles = self._multiply(source.tiles(band), weights[self._points(band)])
+                if band.start <= down < band.stop:
+                    finish.add_bias(tiles[down - band.start, across])
+                result.take(band, tiles)
+
+            self._in_bands(multiply, box, x.shape[2])
+            result.write(finish.activate if finish.rectifies else None)
+
+        for_each(convolve, self._chunks(self.window.out, x.shape[2]))
         return y
 
     def backward(
         self, dy: Array, packed: list[Any] | None, learning: Learning | None
     ) -> Array | None:
         """dx is the mirrored convolution of dy, and dw is its gradient if x comes from above."""
-        window = self.window
-        x = learning and learning.x
-        dx = None if packed is None else empty((*window.size, dy.shape[2], self.problem.channels))
-        axes = self._transforms(mirrored=True)
-        weights = None if packed is None else self._transformed(packed[1])
+        window, batch = self.window, dy.shape[2]
+        dx = None if packed is None else empty((*window.size, batch, self.problem.channels))
+        inputs, _, outputs = zip(*self._transforms(mirrored=True), strict=True)
+        weights: Any = packed and self._transformed(packed[1])
         pad = tuple(k - 1 - p for k, p in zip(window.kernel, window.pad, strict=True))
+        spreading = [constant_array(matrix.T) for matrix in outputs]
 
-        def differentiate(share: Sequence[Box]) -> Array | None:
-            dw = None
-            for box in share:
-                tiles = self._evaluate(dy, box, pad, [axis.inputs for axis in axes])
-                if x is not None:
-                    pixels = self._evaluate(x, box, (0, 0), [axis.outputs.T for axis in axes])
-                    dw = added(dw, self._weight_gradient(tiles, pixels))
-                    del pixels
-                if dx is not None and weights is not None:
-                    self._interpolate(self._multiply(tiles, weights), dx, box, axes, None)
+        def differentiate(box: Box, dw: Array | None, adds: bool) -> None:
+            diffs = Evaluation(dy, box, self.tile, pad, inputs)
+            pixels = learning and Evaluation(learning.x, box, self.tile, (0, 0), spreading)
+            result = None if dx is None else Interpolation(dx, box, outputs, pixels or diffs)
+
+            def multiply(band: slice) -> None:
+                tiles, points = diffs.tiles(band), self._points(band)
+                if pixels and dw is not None:
+                    term = empty(dw[points].shape) if adds else dw[points]
+                    self._weight_gradient(tiles, pixels.tiles(band), term)
+                    if adds:
+                        added(dw[points], term)
+                    del term
+                if result:
+                    result.take(band, self._multiply(tiles, weights[points]))
+
+            self._in_bands(multiply, box, batch)
+            if result:
+                result.write()
+
+        def take_share(share: Sequence[Box]) -> Array | None:
+            dw = self._blank_gradient() if learning else None
+            for index, box in enumerate(share):
+                differentiate(box, dw, adds=index > 0)
             return dw
 
-        dw = reduce(added, parallel(differentiate, self._chunks(window.size, dy.shape[2])))
+        dw = reduce(added, parallel(take_share, self._chunks(window.size, batch)))
         if learning and dw is not None:
             self._store(dw, learning.dw)
         return dx
 
+    def _blank_gradient(self) -> Array:
+        """Room for the gradient of the transformed weights."""
+        sides = self.group_outputs, self.group_channels
+        return empty((self.points, self.groups, *(sides[::-1] if self._flips else sides)))
+
     def _store(self, gradient: Array, dw: Array) -> None:
         """From the gradient of the transformed weights to that of the weights."""
-        by_filter = gradient.reshape(self.points, -1).T
-        filters, mixer = dw.reshape(len(by_filter), -1), self._weight_transform()
+        by_filter = np.moveaxis(gradient, 0, -1)
+        if self._flips:
+            filters = dw.reshape(self.groups, self.group_outputs, self.group_channels, -1)
+            gemm(by_filter, self._mixer, filters.swapaxes(1, 2))
+            return
+        by_filter, filters = by_filter.reshape(-1, self.points), dw.reshape(-1, self.window.taps)
         parallel(
-            lambda share: small_products(by_filter[share], mixer[None], filters[share], _FILTERS),
+            lambda run: small_products(by_filter[run], self._mixer[None], filters[run], _FILTERS),
             shares(len(filters), gradient.size),
         )
 
@@ -204,8 +208,9 @@ class Winograd(Kernel):
             transform(m, k, mirrored) for m, k in zip(self.tile, self.window.kernel, strict=True)
         ]
 
-    def _weight_transform(self) -> Array:
-        return _weight_transform(self.tile, self.window.kernel)
+    @cached_property
+    def _mixer(self) -> Array:
+        return filter_transform(self.tile, self.window.kernel)
 
     def _grid(self, sizes: Shape) -> Shape:
         return tuple(-(-size // m) for size, m in zip(sizes, self.tile, strict=True))
@@ -216,42 +221,25 @@ class Winograd(Kernel):
         rows = max(_CHUNK // width, min(_FEWEST_ROWS, 2 * narrow))
         return self.chunks(self._grid(sizes), batch, rows)
 
+    def _in_bands(self, work: Callable[[slice], None], box: Box, batch: int) -> None:
+        """Each free thread takes as many of the points down, and all share any that are left."""
+        problem, count, rows = self.problem, self.span[0], prod(extents(box)) * batch
+        moved = self.points * rows * (problem.channels + problem.outputs)
+        threads = len(shares(rows * count, moved * max(1, self.group_channels // 32)))
+        dealt = count - count % threads
+        if dealt:
+            rounds = min(dealt // threads, -(-moved // (_BAND * threads)))
+            bands = spans(dealt, rounds * threads)
+            for_each(work, [bands[hand] for hand in spans(len(bands), threads)])
+        if dealt < count:
+            work(slice(dealt, count))
+
+    def _points(self, band: slice) -> slice:
+        return slice(band.start * self.span[1], band.stop * self.span[1])
+
     def _by_group(self, tiles: Array, channels: int) -> Array:
         """(points, groups, tiles * N, channels of a group)"""
-        return tiles.reshape(self.points, -1, self.groups, channels).swapaxes(1, 2)
-
-    def _evaluate(self, image: Array, box: Box, pad: Shape, matrices: list[Array]) -> Array:
-        """Transform the tiles of a box, each as large as the matrices are wide."""
-        (down, across), (m, n) = matrices, self.tile
-        rows, columns = extents(box)
-        pixel = image[0, 0].size
-        left = box[1].start * n - pad[1]
-        width = (columns - 1) * n + across.shape[1]
-        inner, source = overlap(slice(left, left + width), image.shape[1])
-        step = pixel * image.itemsize
-        line = image.shape[1] * step
-        tiles = empty((*self.span, rows, columns, pixel))
-
-        def evaluate(share: slice) -> None:
-            half = empty((len(down), share.stop - share.start, width * pixel))
-            inside = half[..., inner.start * pixel : inner.stop * pixel]
-            put(half[..., : inner.start * pixel], 0)
-            put(half[..., inner.stop * pixel :], 0)
-            top = (box[0].start + share.start) * m - pad[0]
-            for run, used, first in _runs(top, half.shape[1], m, down.shape[1], len(image)):
-                shape = run.stop - run.start, used.stop - used.start, inside.shape[2]
-                offset = first * line + source.start * step if inside.size else 0
-                lines = strided(image, shape, (m * line, line, image.itemsize), offset)
-                apply_small(down[:, used], lines, inside[:, run].swapaxes(0, 1))
-            windows = strided(
-                half,
-                (*half.shape[:2], columns, across.shape[1], pixel),
-                (*half.strides[:2], n * step, step, half.itemsize),
-            )
-            apply_small(across, windows, tiles[:, :, share].transpose(0, 2, 3, 1, 4))
-
-        parallel(evaluate, blocks(tiles.swapaxes(0, 2), arrays=2))
-        return tiles
+        return tiles.reshape(prod(tiles.shape[:2]), -1, self.groups, channels).swapaxes(1, 2)
 
     def _multiply(self, tiles: Array, weights: Panels) -> Array:
         channels, outputs = weights.inner, weights.columns
@@ -259,33 +247,13 @@ class Winograd(Kernel):
         weights.times(self._by_group(tiles, channels), self._by_group(result, outputs))
         return result
 
-    def _weight_gradient(self, diffs: Array, pixels: Array) -> Array:
-        """(points, groups, K / groups, C / groups)"""
-        rows = self._by_group(diffs, self.group_outputs).swapaxes(2, 3)
-        return summed_products(rows, self._by_group(pixels, self.group_channels))
-
-    def _interpolate(
-        self, tiles: Array, image: Array, box: Box, axes: list[Transform], finish: Finish | None
-    ) -> None:
-        (down, across), (m, n) = (axis.outputs for axis in axes), self.tile
-        t, _, _, columns, pixel = tiles.shape
-        targets = image[box[0].start * m : box[0].stop * m, box[1].start * n : box[1].stop * n]
-
-        def interpolate(share: slice) -> None:
-            half = empty((t, share.stop - share.start, columns, n, pixel))
-            apply_small(across, tiles[:, :, share].transpose(0, 2, 3, 1, 4), half)
-            target = targets[share.start * m : share.stop * m]
-            lines = target.reshape(len(target), -1)
-            half = half.reshape(*half.shape[:2], -1)[..., : lines.shape[1]]
-            whole, rest = divmod(len(lines), m)
-            results = lines[: whole * m].reshape(whole, m, lines.shape[1])
-            apply_small(down, half[:, :whole].swapaxes(0, 1), results)
-            if rest:
-                apply_small(down[:rest], half[:, whole], lines[-rest:])
-            if finish:
-                finish(target)
-
-        parallel(interpolate, blocks(tiles.swapaxes(0, 2), arrays=2))
+    def _weight_gradient(self, diffs: Array, pixels: Array, out: Array) -> None:
+        sides = (
+            self._by_group(diffs, self.group_outputs),
+            self._by_group(pixels, self.group_channels),
+        )
+        left, right = sides[::-1] if self._flips else sides
+        summed_products(left.mT, right, out)
 
 
 class UnpaddedWinograd(Winograd):
@@ -305,17 +273,19 @@ class UnpaddedWinograd(Winograd):
     def backward(
         self, dy: Array, packed: list[Any] | None, learning: Learning | None
     ) -> Array | None:
-        window, axes = self.window, self._transforms(mirrored=False)
+        window, whole = self.window, slice(None)
+        inputs, _, outputs = zip(*self._transforms(mirrored=False), strict=True)
         box = tuple(slice(0, count) for count in self._grid(window.out))
-        diffs = self._evaluate(dy, box, (0, 0), [axis.outputs.T for axis in axes])
+        diffs = Evaluation(dy, box, self.tile, (0, 0), [side.T for side in outputs]).tiles(whole)
         dx = None
         if learning:
-            pixels = self._evaluate(learning.x, box, window.pad, [axis.inputs for axis in axes])
-            self._store(self._weight_gradient(diffs, pixels), learning.dw)
-            del pixels
+            pixels = Evaluation(learning.x, box, self.tile, window.pad, inputs).tiles(whole)
+            self._weight_gradient(diffs, pixels, dw := self._blank_gradient())
+            self._store(dw, learning.dw)
+            del pixels, dw
         if packed is not None:
             down, across = map(
-                _overlap_sum, self.tile, window.kernel, window.pad, window.size, extents(box)
+                overlap_sum, self.tile, window.kernel, window.pad, window.size, extents(box)
             )
             tiles = self._multiply(diffs, self._transformed(packed[1])).swapaxes(1, 2)
             tiles = contiguous(tiles).reshape(down.shape[1], across.shape[1], -1)
@@ -330,7 +300,7 @@ class DepthwiseWinograd(Winograd):
 
     def pack(self, weights: Array) -> list[Any]:
         """(points, 1, C) for both passes."""
-        return [gemm(self._weight_transform(), weights.reshape(len(weights), -1).T)[:, None]] * 2
+        return [gemm(self._mixer, weights.reshape(len(weights), -1).T)[:, None]] * 2
 
     def _product_cost(self, rows: int) -> float:
         return rows * (MOVE * self.groups + RUN)
@@ -340,43 +310,12 @@ class DepthwiseWinograd(Winograd):
 
     def _multiply(self, tiles: Array, weights: Any) -> Array:
         length = as_rows(tiles[0, 0].reshape(-1, self.groups), _DEPTHWISE_ROW).shape[1]
-        rows = tiles.reshape(self.points, -1, length)
+        rows = tiles.reshape(len(weights), -1, length)
         do(np.multiply, rows, repeated(weights, length), out=rows)
         return tiles
 
-    def _weight_gradient(self, diffs: Array, pixels: Array) -> Array:
-        shape = self.points, -1, diffs.shape[-1]
-        sums = empty((self.points, shape[2]))
+    def _weight_gradient(self, diffs: Array, pixels: Array, out: Array) -> None:
+        shape = len(out), -1, diffs.shape[-1]
+        sums = empty((len(out), shape[2]))
         do(np.einsum, "ptc,ptc->pc", diffs.reshape(shape), pixels.reshape(shape), out=sums)
-        return summed(sums.reshape(self.points, -1, 1, self.groups))
-
-
-@lru_cache(4096)
-def _runs(top: int, rows: int, m: int, span: int, height: int) -> list[tuple[slice, slice, int]]:
-    """Runs of tile rows that use the same part of a tile, with that part and its first line."""
-    runs = []
-    parts = [overlap(slice(top + i * m, top + i * m + span), height) for i in range(rows)]
-    for used, group in groupby(range(rows), lambda row: parts[row][0]):
-        first, *others = group
-        line = parts[first][1].start if used.stop > used.start else 0
-        runs.append((slice(first, first + 1 + len(others)), used, line))
-    return runs
-
-
-@cache
-def _weight_transform(tile: Shape, kernel: Shape) -> Array:
-    """(points, taps)"""
-    return constant_array(
-        np.kron(*(transform(*axis).weights for axis in zip(tile, kernel, strict=True)))
-    )
-
-
-@lru_cache(256)
-def _overlap_sum(m: int, kernel: int, pad: int, size: int, tiles: int) -> Array:
-    """(size, t * tiles): the transpose of the input transform along a whole axis."""
-    inputs = transform(m, kernel).inputs
-    t = len(inputs)
-    matrix = np.zeros((max(pad + size, tiles * m + t), t, tiles), np.float32)
-    for tile in range(tiles):
-        matrix[tile * m : tile * m + t, :, tile] = inputs.T
-    return constant_array(matrix[pad : pad + size].reshape(size, -1))
+        summed(sums.reshape(len(out), -1, 1, self.groups), out.reshape(len(out), 1, -1))

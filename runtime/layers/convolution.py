@@ -197,7 +197,7 @@ class Deconvolution(Convolution):
         x = self.kernel.arrange(dy)
         if dw is not None:
             self.kernel.backward(contiguous(self._inward(bottom)), None, Learning(x, dw))
-        return None if packed is None else self.kernel.forward(x, packed, lambda box: None)
+        return None if packed is None else self.kernel.forward(x, packed, Epilogue())
 
 
 class Im2col(_Windowed):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from protolint.runtime import threads
 from protolint.runtime.kernels import convolution, gemm, panels, sums, winograd
+from protolint.runtime.kernels.channels import Epilogue
 from protolint.runtime.kernels.choice import candidates, choose_kernel
 from protolint.runtime.kernels.convolution import Learning, Problem
 from protolint.runtime.kernels.windows import Window
@@ -83,6 +84,7 @@ def test_every_kernel_equals_the_reference(problem, team, shrink, is_plain):
     x = normal(*window.size, problem.batch, problem.channels)
     dy = normal(*window.out, problem.batch, problem.outputs, seed=1)
     weights = normal(problem.outputs, problem.channels // problem.groups, *window.kernel)
+    bias = normal(problem.outputs, seed=2)
     expected = reference(problem, x, weights, dy)
     boxes = convolution.boxes
     with (
@@ -91,7 +93,7 @@ def test_every_kernel_equals_the_reference(problem, team, shrink, is_plain):
         mock.patch.object(convolution, "WORTH_SHARING", 0),
         mock.patch.object(convolution, "_MANY_WEIGHTS", 300),
         mock.patch.object(panels, "_DEEPEST", 20 if shrink < 1 else 2048),
-        mock.patch.object(winograd, "_FILTER_BLOCK", int(150_000 * shrink)),
+        mock.patch.object(winograd, "_BAND", int(300_000 * shrink)),
         mock.patch.object(panels, "_LARGE", 100),
         mock.patch.multiple(sums, _RUN=8, _SHALLOW=40, _IN_PLACE=200, _SMALL_RESULT=50),
         everywhere("favours_small_products", lambda: not is_plain),
@@ -103,12 +105,12 @@ def test_every_kernel_equals_the_reference(problem, team, shrink, is_plain):
         for kernel in candidates(problem):
             if kernel.cost() < inf:
                 packed = kernel.pack(weights)
-                y = kernel.forward(
-                    kernel.arrange(x), packed, lambda piece: np.add(piece, 1, out=piece)
-                )
+                y = kernel.forward(kernel.arrange(x), packed, Epilogue(bias))
+                rectified = kernel.forward(kernel.arrange(x), packed, Epilogue(bias, True))
                 dw = np.full_like(weights, np.nan)
                 dx = kernel.backward(dy, packed, Learning(kernel.arrange(x), dw))
-                assert_close(y, expected[0] + 1)
+                assert_close(y, expected[0] + bias)
+                assert np.array_equal(rectified, np.maximum(y, 0))
                 assert_close(dx, expected[1])
                 assert_close(dw, expected[2])
 
