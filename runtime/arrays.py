@@ -46,7 +46,7 @@ def same_view(array: Array | None, other: Array | None) -> bool:
     """Whether two arrays of one shape are the same elements of memory."""
     if array is other or array is None or other is None:
         return array is other
-    return (address(array), array.strides) == (address(other), other.strides)
+    return array.strides == other.strides and address(array) == address(other)
 
 
 def owner(array: Array) -> Array:
@@ -121,14 +121,19 @@ class _Current(threading.local):
 _current = _Current()
 
 
+def draw_on(arena: Arena | None) -> Arena | None:
+    """Make `empty` use an arena on this thread. Returns the one that it used before."""
+    previous, _current.arena = _current.arena, arena
+    return previous
+
+
 @contextmanager
 def drawing_on(arena: Arena) -> Iterator[None]:
-    """Make `empty` use an arena on this thread."""
-    previous, _current.arena = _current.arena, arena
+    previous = draw_on(arena)
     try:
         yield
     finally:
-        _current.arena = previous
+        draw_on(previous)
 
 
 def empty(shape: Sequence[int], dtype: DTypeLike = np.float32) -> Array:

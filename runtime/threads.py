@@ -13,7 +13,9 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from .arrays import Arena, drawing_on
+from protolint.errors import ProtolintError
+
+from .arrays import Arena, draw_on
 from .tape import Phase, Tape, current_lane
 
 T = TypeVar("T")
@@ -64,19 +66,15 @@ class _Member:
         if self.gate.get() is _Abandoned:
             raise _Abandoned
 
-    @contextmanager
-    def equipped(self) -> Iterator[None]:
-        with drawing_on(self.arena), np.errstate(all="ignore"):
-            np.setbufsize(_UFUNC_BUFFER)  # Until the errstate ends.
-            yield
-
     def serve(self) -> None:
-        with self.equipped():
-            while task := self.tasks.get():
-                outcome = task()
-                del task  # It holds arrays, and the team.
-                self.outcomes.put(outcome)
-                del outcome
+        draw_on(self.arena)
+        np.seterr(all="ignore")
+        np.setbufsize(_UFUNC_BUFFER)
+        while task := self.tasks.get():
+            outcome = task()
+            del task  # It holds arrays, and the team.
+            self.outcomes.put(outcome)
+            del outcome
 
 
 def _stop(helpers: list[_Member]) -> None:
@@ -97,12 +95,25 @@ class Team:
         """Inside, `empty` and `parallel` use this team."""
         if self._process != os.getpid():
             self._recruit()
-        previous, _current.team = _current.team, self
+        # `ThreadpoolController.limit` would cost as much as a small net's whole pass.
+        pools = [
+            (x, n) for x in blas_libraries().lib_controllers if (n := x.get_num_threads()) != 1
+        ]
+        team, arena = _current.team, draw_on(self._members[0].arena)
         try:
-            with _single_threaded_blas(), self._members[0].equipped():
+            _current.team = self
+            for library, _ in pools:
+                library.set_num_threads(1)
+            with np.errstate(all="ignore"):
+                np.setbufsize(_UFUNC_BUFFER)  # Until the errstate ends.
                 yield
+        except MemoryError as error:
+            raise ProtolintError(f"the net ran out of memory: {error}") from None
         finally:
-            _current.team = previous
+            _current.team = team
+            draw_on(arena)
+            for library, threads in pools:
+                library.set_num_threads(threads)
 
     def run(self, task: Callable[[int], None]) -> None:
         """Call `task(rank)` on every thread at once. Call it inside `working`."""
@@ -203,20 +214,6 @@ def _on_tape(tape: Tape, task: Callable[[int], None], rank: int) -> None:
 def _call_all(calls: Sequence[Callable[[], object]]) -> None:
     for call in calls:
         call()
-
-
-@contextmanager
-def _single_threaded_blas() -> Iterator[None]:
-    """`ThreadpoolController.limit` does the same, and costs as much as a small net's whole pass."""
-    libraries = blas_libraries().lib_controllers
-    before = [library.num_threads for library in libraries]
-    for library in libraries:
-        library.set_num_threads(1)
-    try:
-        yield
-    finally:
-        for library, threads in zip(libraries, before, strict=True):
-            library.set_num_threads(threads)
 
 
 def free_threads() -> int:

@@ -38,7 +38,8 @@ class Footprint:
 class Recording:
     phases: list[Phase]
     in_place: list[tuple[Tensor, Parts]]  # Given in memory that stays where it is.
-    copied: list[tuple[Tensor, list[Array]]]  # Given in other memory each time, and copied to here.
+    # Given in other memory each time: where it is copied to, and the read-only views of that.
+    copied: list[tuple[Tensor, list[Array], Parts]]
     results: dict[Tensor, Parts]
     bindings: list[object]
     cleared: list[bool]  # The gradients that it overwrites rather than adds to.
@@ -84,8 +85,8 @@ class Recordings:
         recording = self._recordings[position] if position < len(self._recordings) else None
         if not (recording and self._fits(recording, footprint.params)):
             return False
-        for tensor, copies in recording.copied:
-            if not _same_parts(tensor.parts, copies):
+        for tensor, copies, views in recording.copied:
+            if not _same_parts(tensor.parts, views):
                 tensor.export(*copies)
         self._team.repeat(recording.phases)
         for tensor, parts in recording.results.items():
@@ -102,7 +103,7 @@ class Recordings:
             if all(map(self._holds, tensor.arrays())):
                 in_place.append((tensor, tensor.parts.copy()))
             else:
-                copied.append((tensor, self._copy(tensor, form)))
+                copied.append((tensor, self._copy(tensor, form), tensor.parts.copy()))
         results = {tensor: tensor.parts.copy() for tensor in footprint.given}
         tape = Tape(self._in_use, self._readable, [a for param in params for a in param.arrays()])
         tape.is_kept = self._expects_repeats
@@ -141,7 +142,7 @@ class Recordings:
     def _fits(self, recording: Recording, params: Sequence[Param]) -> bool:
         return (
             all(_same_parts(tensor.parts, parts) for tensor, parts in recording.in_place)
-            and all(tensor.present for tensor, _ in recording.copied)
+            and all(tensor.present for tensor, _, _ in recording.copied)
             and [param.binding for param in params] == recording.bindings
             and (not self._forward or _match_gradients(recording, params))
         )

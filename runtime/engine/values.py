@@ -1,6 +1,7 @@
 """What flows between layers: arrays that are whole, or cut along the batch into one per thread."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Tensor:
         self.parts = list(other.parts)
 
     def fill(self, shape: Shape, value: float) -> None:
-        self.parts = [np.broadcast_to(np.float32(value), shape)]
+        self.parts = [_uniform(shape, value)]
 
     def export(self, *targets: Array) -> None:
         """Write the whole batch to arrays in Caffe's axis order, which are its parts."""
@@ -122,6 +123,11 @@ def part_shapes(shape: Shape, count: int) -> list[Shape]:
 
 def blank_parts(shape: Shape, layout: Layout, count: int) -> list[Array]:
     return [oriented(empty(stored_shape(x, layout)), layout) for x in part_shapes(shape, count)]
+
+
+@lru_cache(64)
+def _uniform(shape: Shape, value: float) -> Array:
+    return np.broadcast_to(np.float32(value), shape)
 
 
 def _within(items: slice, part: slice) -> slice:

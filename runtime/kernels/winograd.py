@@ -194,8 +194,8 @@ class Winograd(Kernel):
         """From the gradient of the transformed weights to that of the weights."""
         by_filter = np.moveaxis(gradient, 0, -1)
         if self._flips:
-            filters = dw.reshape(self.groups, self.group_outputs, self.group_channels, -1)
-            gemm(by_filter, self._mixer, filters.swapaxes(1, 2))
+            by_group = dw.reshape(self.groups, self.group_outputs, self.group_channels, -1)
+            gemm(by_filter, self._mixer, by_group.swapaxes(1, 2))
             return
         by_filter, filters = by_filter.reshape(-1, self.points), dw.reshape(-1, self.window.taps)
         parallel(
