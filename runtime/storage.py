@@ -93,10 +93,10 @@ class _Weights:
             self._fill = None
         return self._storage
 
-    def assign(self, values: Array) -> None:
+    def overwritten(self) -> Array:
         self._fill = None
-        self._storage.array[...] = values.reshape(self._storage.array.shape)
         self._storage.touch()
+        return self._storage.array
 
 
 class _Gradient(Storage):
@@ -159,7 +159,12 @@ class Param(Dimensions):
 
     def assign(self, values: ArrayLike) -> None:
         """Copy in as many values as the blob has."""
-        self._weights.assign(np.reshape(values, self.shape))
+        shaped = np.reshape(values, self.shape)
+        self.overwritten()[...] = shaped
+
+    def overwritten(self) -> Array:
+        """The values, for a caller that replaces them all."""
+        return self._shaped(self._weights.overwritten())
 
     def reshape(self, *shape: int) -> None:
         if prod(shape) != self.count:

@@ -44,6 +44,11 @@ class StoredBlob(NamedTuple):
     def is_complete(self) -> bool:
         return self.data.nbytes == prod(self.shape) * int(self.dtype[2:])
 
+    def unload(self) -> None:
+        """Stop holding in memory what has been read of the file. It can be read again."""
+        if isinstance(self.data.obj, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            self.data.obj.madvise(mmap.MADV_DONTNEED)
+
     def fits(self, shape: Sequence[int | None]) -> bool:
         """Caffe's rule: the same shape, but a legacy blob has leading ones. None fits any size."""
         if self.legacy:

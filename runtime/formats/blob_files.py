@@ -14,6 +14,8 @@ from ..arrays import Array
 
 Chunks = list[bytes | memoryview]  # A serialised message, in pieces.
 
+_PIECE = 1 << 21  # Values.
+
 
 def field_number(message: str, name: str) -> int:
     return int(binary_class(message).DESCRIPTOR.fields_by_name[name].number)
@@ -41,6 +43,14 @@ def write_chunks(path: Path, chunks: Iterable[bytes | memoryview]) -> None:
 def blob_values(blob: StoredBlob) -> Array:
     """A read-only view of a complete blob."""
     return np.frombuffer(blob.data, blob.dtype).reshape(blob.shape)
+
+
+def copy_values(blob: StoredBlob, target: Array) -> None:
+    """A piece at a time, so that the file and its copy are never both in memory."""
+    values, flat = blob_values(blob).reshape(-1), target.reshape(-1)
+    for start in range(0, len(flat), _PIECE):
+        flat[start : start + _PIECE] = values[start : start + _PIECE]
+        blob.unload()
 
 
 def read_blob_file(path: Path, what: str) -> Array:

@@ -20,7 +20,7 @@ from protolint.wording import listed, quoted
 
 from ..storage import Param
 from . import hdf5 as hdf5_files
-from .blob_files import Chunks, blob_chunks, blob_values, field, write_chunks
+from .blob_files import Chunks, blob_chunks, copy_values, field, write_chunks
 
 if TYPE_CHECKING:
     from ..layers.base import Layer
@@ -50,7 +50,7 @@ def load_weights(net: "Net", *paths: FilePath, must_match: bool = True) -> Weigh
         everything += stored
     match = match_weights(layers, everything)
     for use, blob in match.copies:
-        params[use].assign(blob_values(blob))
+        copy_values(blob, params[use].overwritten())
     return match
 
 
