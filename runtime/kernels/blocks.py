@@ -26,9 +26,11 @@ def row_sums(matrix: Array) -> Array:
 def add_rows(target: Array, indices: Array, rows: Array) -> None:
     """`target[indices] += rows` for matrices, where an index may repeat."""
     width = target.shape[1]
-    if width >= 256:  # Rows this long cost more than a step of a Python loop.
+    if width >= 512:  # Rows this long cost more than a step of a Python loop.
         for index, row in zip(indices.tolist(), rows, strict=True):
             target[index] += row
     else:
+        if width % 2 == 0:  # `at` is as quick for a pair as for one number.
+            target, rows, width = target.view(np.complex64), rows.view(np.complex64), width // 2
         positions = indices[:, None] * width + np.arange(width)
         np.add.at(target.reshape(-1), positions.ravel(), rows.ravel())

@@ -1,9 +1,11 @@
 """Convolution in which each channel has one filter of its own, on two spatial axes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import product
 from math import inf, prod
+from operator import mul
 
 import numpy as np
 
@@ -12,9 +14,11 @@ from ..tape import do, put
 from ..threads import BLOCK, for_each, parallel
 from .channels import Epilogue, repeated
 from .convolution import MOVE, Kernel, Learning, added
-from .copying import contiguous
+from .copying import contiguous, zeros
 from .sums import summed
-from .windows import Box, Window, padded
+from .windows import Box, Window, extents, padded, strided, window_runs
+
+_LONG_EDGE = 8192  # Elements at the edge of a box that repay calls of their own.
 
 
 class Depthwise(Kernel):
@@ -65,20 +69,13 @@ class Depthwise(Kernel):
 
     def _weight_gradient(self, dy: Array, x: Array) -> Array:
         def differentiate(share: Sequence[Box]) -> Array | None:
-            return reduce(
-                added,
-                (
-                    do(
-                        np.einsum,
-                        "hwijc,hwc->ijc",
-                        _windows(self.window, x, box),
-                        _pixels(dy[box]),
-                        out=empty((*self.window.kernel, dy[0, 0].size)),
-                    )
-                    for box in share
-                ),
-                None,
-            )
+            total = zeros((*self.window.kernel, dy[0, 0].size))
+            for box in share:
+                for outputs, taps, windows in _regions(self.window, x, box):
+                    term, diffs = empty(windows.shape[2:]), _pixels(dy[box][outputs])
+                    do(np.einsum, "hwijc,hwc->ijc", windows, diffs, out=term)
+                    do(np.add, total[taps], term, out=total[taps])
+            return total
 
         sums = reduce(added, parallel(differentiate, self._chunks(dy)))
         assert sums is not None
@@ -90,7 +87,12 @@ class Depthwise(Kernel):
         rows = repeated(weights, x[0, 0].size)
 
         def convolve(box: Box) -> None:
-            do(np.einsum, "hwijc,ijc->hwc", _windows(window, x, box), rows, out=_pixels(y[box]))
+            for outputs, taps, windows in _regions(window, x, box):
+                results = _pixels(y[box][outputs])
+                if windows.shape[2:4] == (1, 1):
+                    do(np.multiply, windows[:, :, 0, 0], rows[taps][0, 0], out=results)
+                else:
+                    do(np.einsum, "hwijc,ijc->hwc", windows, rows[taps], out=results)
             if finish:
                 finish(y[box])
 
@@ -100,8 +102,19 @@ class Depthwise(Kernel):
         return self.chunks(y.shape[:2], y.shape[2], -(-BLOCK // y.shape[3]))
 
 
-def _windows(window: Window, x: Array, box: Box) -> Array:
-    return _pixels(window.slide(padded(x, window.seen(box)), box))
+def _regions(window: Window, x: Array, box: Box) -> Iterator[tuple[Box, Box, Array]]:
+    """Parts of a box, each with the taps that lie in the image and a view of what they read."""
+    seen = window.seen(box)
+    if min(extents(box)) * x[0, 0].size < _LONG_EDGE:
+        x, seen = padded(x, seen), tuple(slice(0, size) for size in extents(seen))
+    starts, steps = [span.start for span in seen], x.strides[:2]
+    strides = (*map(mul, steps, window.stride), *steps, x.itemsize)
+    for runs in product(
+        *map(window_runs, starts, extents(box), window.stride, window.kernel, x.shape)
+    ):
+        outputs, taps, corner = zip(*runs, strict=True)
+        shape = (*extents(outputs), *extents(taps), x[0, 0].size)
+        yield outputs, taps, strided(x, shape, strides, sum(map(mul, corner, steps)))
 
 
 def _pixels(array: Array) -> Array:

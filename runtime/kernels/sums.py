@@ -15,6 +15,7 @@ from .panels import Panels, as_panels, panel_runs
 
 _SMALL_RESULT = 1 << 16  # Elements of a result that is cheap to add up from several products.
 _RUN = 128  # The inner axis of each of those.
+_HELD = 8192  # Elements of a right-hand side that stay in the fastest cache.
 _IN_PLACE = 80_000  # Elements of a right-hand side that needs no panels,
 _NARROW = 256  # if it has no more columns than this.
 _SHALLOW = 384  # Up to this inner axis, small products beat a large one with a transposed side.
@@ -76,7 +77,7 @@ def _runs(left: Array, right: Array, most: int) -> Iterator[tuple[Array, Array]]
     """Both sides as (..., sheets, runs of the inner axis, matrix), `most` products at a time."""
     *leading, stack, rows, inner = left.shape
     columns = right.shape[-1]
-    longest = max(_RUN, SMALL_PRODUCT // (rows * columns)) if favours_small_products() else inner
+    longest = max(_RUN, _HELD // columns) if favours_small_products() else inner
     count = -(-inner // longest)
     step, longer = divmod(inner, count)
     for start, runs, length in (0, longer, step + 1), (longer * (step + 1), count - longer, step):

@@ -6,7 +6,6 @@ numbers, and transformed tiles are (points down, points across, tile rows, tile 
 
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
-from itertools import groupby
 from math import prod
 from typing import NamedTuple
 
@@ -14,12 +13,13 @@ import numpy as np
 
 from ..arrays import Array, Shape, constant_array, empty
 from ..tape import do, put
-from ..threads import aligned_spans, parallel, shares
+from ..threads import aligned_spans, parallel, shares, spans
 from .channels import blocks
 from .gemm import apply_small
-from .windows import Box, extents, overlap, strided
+from .windows import Box, extents, overlap, strided, window_runs
 
-POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # And infinity. More would cost too much precision.
+POINTS = (1, 0, -1, 0.5, -2, 2, -0.5)  # And infinity. One more would triple the rounding error.
+_FILTER_BLOCK = 150_000  # Weights that are transformed at once.
 
 
 class Transform(NamedTuple):
@@ -56,7 +56,7 @@ class Evaluation:
         inner, source = overlap(slice(left, left + width), image.shape[1])
         half = empty((len(down), rows, width * pixel))
         inside = half[..., inner.start * pixel : inner.stop * pixel]
-        runs = _runs(box[0].start * m - pad[0], rows, m, down.shape[1], len(image))
+        runs = window_runs(box[0].start * m - pad[0], rows, m, down.shape[1], len(image))
 
         def evaluate(share: slice) -> None:
             if share.start == 0:
@@ -128,26 +128,30 @@ def _apply(matrix: Array, source: Array, out: Array) -> None:
     parallel(lambda run: apply_small(matrix, source[..., run], out[..., run]), _columns(out))
 
 
-@lru_cache(4096)
-def _runs(top: int, rows: int, m: int, span: int, height: int) -> list[tuple[slice, slice, int]]:
-    """Runs of tile rows that use the same part of a tile, with that part and its first line."""
-    runs = []
-    parts = [overlap(slice(top + i * m, top + i * m + span), height) for i in range(rows)]
-    for used, group in groupby(range(rows), lambda row: parts[row][0]):
-        first, *others = group
-        line = parts[first][1].start if used.stop > used.start else 0
-        runs.append((slice(first, first + 1 + len(others)), used, line))
-    return runs
-
-
 def transformed_filters(mixer: Array, filters: Array) -> Array:
     """From (taps, ..., rows, columns), where the taps lie side by side, to (points, ...)."""
-    result = empty((len(mixer), *filters.shape[1:]))
-    sources, results = (np.moveaxis(array, 0, -2) for array in (filters, result))
-    parallel(
-        lambda rows: do(np.matmul, mixer, sources[..., rows, :, :], out=results[..., rows, :, :]),
-        shares(filters.shape[-2], 4 * filters.size),
-    )
+    (points, taps), (*leading, rows, columns) = mixer.shape, filters.shape[1:]
+    result = empty((points, *filters.shape[1:]))
+    # OpenBLAS reads the filters where they lie, if both sides are transposed. That is slow with many
+    # points, so then it only turns a block round, by a product with the identity.
+    is_direct = points < 4 * taps
+    first = constant_array(mixer.T if is_direct else np.eye(taps)).T
+
+    def transform_block(index: tuple[int | slice, ...]) -> None:
+        source, target = filters[index], result[index]
+        turned = target if is_direct else empty(source.shape)
+        do(np.matmul, first, np.moveaxis(source, 0, -2), out=np.moveaxis(turned, 0, -2))
+        if not is_direct:
+            apply_small(mixer, turned.reshape(taps, -1), target.reshape(points, -1))
+
+    threads = len(shares(rows, 4 * filters.size))
+    if filters.size <= _FILTER_BLOCK and threads == 1:
+        transform_block(())
+    else:
+        count = threads * -(-taps * rows * columns // (_FILTER_BLOCK * threads))
+        runs = spans(rows, min(rows, count))
+        sheets = np.ndindex(*leading)
+        parallel(transform_block, [(slice(None), *sheet, run) for sheet in sheets for run in runs])
     return result
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import product
+from functools import cached_property, lru_cache
+from itertools import groupby, product
 from math import prod
 
 import numpy as np
@@ -91,6 +91,21 @@ def overlap(span: slice, size: int) -> tuple[slice, slice]:
     start = max(span.start, 0)
     stop = max(start, min(span.stop, size))
     return slice(start - span.start, stop - span.start), slice(start, stop)
+
+
+@lru_cache(4096)
+def window_runs(
+    start: int, count: int, stride: int, length: int, size: int
+) -> list[tuple[slice, slice, int]]:
+    """Runs of windows that have the same part inside an axis, with that part and its first input."""
+    runs = []
+    starts = range(start, start + count * stride, stride)
+    parts = [overlap(slice(first, first + length), size) for first in starts]
+    for used, group in groupby(range(count), lambda index: parts[index][0]):
+        first, *others = group
+        inside = parts[first][1].start if used.stop > used.start else 0
+        runs.append((slice(first, first + 1 + len(others)), used, inside))
+    return runs
 
 
 def padded(array: Array, box: Box) -> Array:

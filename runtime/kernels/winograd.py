@@ -6,7 +6,7 @@ evaluated at t points, multiplied point by point with the weights, and interpola
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial, reduce
-from math import prod
+from math import inf, prod
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,7 @@ from .windows import Box, Window, extents
 
 _CHUNK = 400_000  # Elements of the transformed tiles of one box.
 _BAND = 300_000  # Those of them that are worked on at once.
+_MOST_WEIGHTS = 10_000_000  # Transformed, unless the output takes more memory anyway.
 _FILTERS = 512  # In one product of the transform back.
 _DEPTHWISE_ROW = 512  # Shorter than most, as the weights are repeated for every point.
 _FEWEST_ROWS = 128  # Tiles in a chunk, so that reading large weights is worth it.
@@ -54,8 +55,7 @@ def tiles_for(window: Window) -> list[Shape]:
     if window.stride != (1, 1) or window.dilation != (1, 1) or window.taps == 1:
         return []
     heights, widths = (
-        [1] if kernel == 1 else [m for m in range(2, 7) if m + kernel - 2 <= len(POINTS)]
-        for kernel in window.kernel
+        [1] if kernel == 1 else range(2, len(POINTS) - kernel + 3) for kernel in window.kernel
     )
     return [(height, width) for height in heights for width in widths]
 
@@ -77,12 +77,14 @@ class Winograd(Kernel):
 
     def cost(self) -> float:
         problem = self.problem
+        transformed = problem.weights // self.window.taps * self.points
+        if transformed > max(_MOST_WEIGHTS, problem.positions * problem.outputs):
+            return inf
         cost = self._sweep_cost(self.window.out, 1)
         if products := problem.trains + problem.propagates:
             cost += self._backward_cost(products)
-        transformed = problem.weights // self.window.taps * self.points
         transforms = 3 if problem.trains else self.rearranges
-        return cost + transforms * MOVE * (2.7 * transformed + 1.7 * problem.weights)
+        return cost + transforms * MOVE * (2.7 * transformed + 0.5 * problem.weights)
 
     def pack(self, weights: Array) -> list[Any]:
         """For each pass."""
@@ -117,15 +119,12 @@ class Winograd(Kernel):
         """Panels of (points, groups, channels in, channels out)."""
         if isinstance(packed, Panels):
             return packed
-        # OpenBLAS transposes the filters on the fly only if both sides are transposed.
-        return Panels(packed, partial(transformed_filters, constant_array(self._mixer.T).T))
+        return Panels(packed, partial(transformed_filters, self._mixer))
 
     def forward(self, x: Array, packed: list[Any], finish: Epilogue) -> Array:
         y = empty((*self.window.out, x.shape[2], self.problem.outputs))
         inputs, _, outputs = zip(*self._transforms(mirrored=False), strict=True)
         weights = self._transformed(packed[0])
-        # What is added at the point 1 reaches every output once. A kernel of 1 has only one point.
-        down, across = (min(POINTS.index(1), t - 1) for t in self.span)
 
         def convolve(box: Box) -> None:
             source = Evaluation(x, box, self.tile, self.window.pad, inputs)
@@ -133,8 +132,8 @@ class Winograd(Kernel):
 
             def multiply(band: slice) -> None:
                 tiles = self._multiply(source.tiles(band), weights[self._points(band)])
-                if band.start <= down < band.stop:
-                    finish.add_bias(tiles[down - band.start, across])
+                if band.start == 0:  # What is added at the point 1 reaches every output once.
+                    finish.add_bias(tiles[0, 0])
                 result.take(band, tiles)
 
             self._in_bands(multiply, box, x.shape[2])

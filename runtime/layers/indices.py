@@ -3,6 +3,8 @@
 import numpy as np
 
 from ..arrays import empty
+from ..kernels.channels import in_blocks
+from ..tape import do
 from .base import Array, Layer
 
 
@@ -34,5 +36,7 @@ def flat_positions(matrix: Array, columns: Array) -> Array:
 
 def take_rows(array: Array, indices: Array) -> Array:
     """`array[indices]`, for indices that are known to fit."""
+    rows = empty((len(indices), *array.shape[1:]))
     # In its default mode `take` would check them again, through a buffer.
-    return array.take(indices, 0, empty((len(indices), *array.shape[1:])), "clip")
+    in_blocks(lambda run: do(np.take, array, indices[run], 0, rows[run], "clip"), rows, arrays=0)
+    return rows

@@ -48,9 +48,14 @@ class Loss(Layer):
         gradients: list[Array | None] = [None] * len(self.bottom_shapes)
         for index, sign in enumerate(signs):
             if self.node.propagate_down[index]:
-                factor = sign * float(diffs[0]) / divisor
-                gradients[index] = np.multiply(gradient, factor, out=empty(gradient.shape))
+                gradients[index] = _scaled(gradient.reshape(-1), sign * float(diffs[0]) / divisor)
         return gradients
+
+
+def _scaled(values: Array, factor: float) -> Array:
+    result = empty(values.shape)
+    blockwise(lambda block, out: np.multiply(block, factor, out=out), values, result)
+    return result
 
 
 class PointwiseLoss(Loss):

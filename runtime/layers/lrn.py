@@ -15,7 +15,7 @@ from .base import Array, Context, Diffs, Layer, Layout
 
 _CHANNEL_BLOCK = 32
 _ARRAYS = 16  # It has four. Counting more gives the smaller blocks that its many passes favour.
-_SHORTEST_RUN = 256
+_SHORTEST_RUN = 2048
 
 Index = slice | tuple[EllipsisType, slice]
 

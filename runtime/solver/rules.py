@@ -63,7 +63,7 @@ class Nesterov(SGD):
 
     def apply(self, gradient: Array, history: Sequence[Array], rate: Array) -> None:
         super().apply(gradient, history, rate)
-        add_multiple(gradient, history[0], self.momentum)
+        add_multiple(gradient, history[0], self.momentum, gradient)
 
 
 class AdaGrad(Rule):
@@ -118,7 +118,7 @@ class Adam(Rule):
         mean, mean_square = history
         _track_square(mean_square, gradient, self.momentum2)
         scale(mean, self.momentum)
-        add_multiple(mean, gradient, 1 - self.momentum)
+        add_multiple(mean, gradient, 1 - self.momentum, mean)
         self._divide_by_root(mean, mean_square, rate, out=gradient)
 
 
@@ -126,9 +126,10 @@ def scale(array: Array, factor: Array | float) -> None:
     do(np.multiply, array, _operand(factor), out=array)
 
 
-def add_multiple(total: Array, values: Array, factor: float) -> None:
-    term = do(np.multiply, values, _operand(factor), out=empty(values.shape))
-    do(np.add, total, term, out=total)
+def add_multiple(values: Array, others: Array, factor: float, out: Array) -> Array:
+    term = empty(out.shape) if out is values else out
+    do(np.add, values, do(np.multiply, others, _operand(factor), out=term), out=out)
+    return out
 
 
 def _operand(factor: Array | float) -> Array:

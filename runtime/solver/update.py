@@ -93,7 +93,9 @@ class Updater:
             if decay := param.weight_decay * blob.decay_mult:
                 is_l1 = param.regularization_type == "L1"
                 pull = do(np.sign, weights, out=empty(weights.shape)) if is_l1 else weights
-                add_multiple(gradient, pull, decay)
+                # A gradient that is left as it is need not be written back to the memory.
+                total = empty(weights.shape) if rule.step_is_history else gradient
+                gradient = add_multiple(gradient, pull, decay, total)
             rule.apply(gradient, history, self._factors[1 + index, ...])
             do(np.subtract, weights, history[0] if rule.step_is_history else gradient, out=weights)
 
