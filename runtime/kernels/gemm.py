@@ -52,15 +52,10 @@ def shared(
     return result
 
 
-def widened(columns: int) -> int:
-    """The width at which products are soonest done, if columns may be added."""
-    wider = -(-columns // _PAIR) * _PAIR
-    return wider if favours_small_products() and columns > _PAIR // 2 else columns
-
-
 def slowness(columns: int) -> float:
     """How much longer a multiply-add takes in a product of this width than in the best."""
-    return max(widened(columns), 1.2 * _PAIR) / columns
+    filled = max(-(-columns // _PAIR), 1.2) * _PAIR
+    return filled / columns if favours_small_products() else 1
 
 
 def apply_small(matrix: Array, source: Array, out: Array) -> Array:

@@ -221,21 +221,7 @@ class Planar(_Unfolded):
         return int(source.shape[-1])
 
     def arrange(self, x: Array) -> Array:
-        """(C, padded axes..., stride, last padded axis / stride, N): a tap's row is one run."""
-        *seen, last = self.window.seen(self.window.whole)
-        stride = self.window.stride[-1]
-        width = -(-(last.stop - last.start) // stride)
-        planes = empty((x.shape[-1], *extents(tuple(seen)), stride, width, x.shape[-2]))
-        x = x.transpose(-1, *range(x.ndim - 1))
-        for phase in range(stride):
-            skipped, first = divmod(last.start + phase, stride)
-            pixels = x[..., first::stride, :]
-            box = (slice(0, len(x)), *seen, slice(skipped, skipped + width))
-            inner, source = zip(*map(overlap, box, pixels.shape), strict=True)
-            plane = planes[..., phase, :, :]
-            copy_into(plane[inner], pixels[source])
-            clear_outside(plane, inner)
-        return planes
+        return as_planes(self.window, x)
 
     def _columns(self, source: Array, box: Box) -> Array:
         window, rank = self.window, len(box) - 1
@@ -272,6 +258,24 @@ class Planar(_Unfolded):
             lambda planes: _add_taps(self.window, dx[..., planes], columns[..., planes], box),
             shares(dx.shape[-1], 3 * columns.size),
         )
+
+
+def as_planes(window: Window, x: Array) -> Array:
+    """(C, padded axes..., stride, last padded axis / stride, N): a tap's row is one run."""
+    *seen, last = window.seen(window.whole)
+    stride = window.stride[-1]
+    width = -(-(last.stop - last.start) // stride)
+    planes = empty((x.shape[-1], *extents(tuple(seen)), stride, width, x.shape[-2]))
+    x = x.transpose(-1, *range(x.ndim - 1))
+    for phase in range(stride):
+        skipped, first = divmod(last.start + phase, stride)
+        pixels = x[..., first::stride, :]
+        box = (slice(0, len(x)), *seen, slice(skipped, skipped + width))
+        inner, source = zip(*map(overlap, box, pixels.shape), strict=True)
+        plane = planes[..., phase, :, :]
+        copy_into(plane[inner], pixels[source])
+        clear_outside(plane, inner)
+    return planes
 
 
 def _add_taps(window: Window, dx: Array, columns: Array, box: Box) -> None:

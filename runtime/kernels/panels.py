@@ -69,7 +69,7 @@ class Panels:
         return part
 
     def times(self, left: Array, out: Array | None = None) -> Array:
-        """`left @ self` on the free threads, where each row of `left` is contiguous."""
+        """`left @ self` on the free threads."""
         if self._matrix is not None:
             return gemm(left, self._matrix, out)
         result = empty((*left.shape[:-1], self.columns)) if out is None else out

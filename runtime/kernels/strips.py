@@ -3,116 +3,99 @@
 from math import inf
 
 from ..arrays import Array, empty
-from ..tape import put
-from ..threads import parallel, shares, spans
+from ..threads import aligned_spans, parallel, shares
 from .channels import Epilogue, blocks
 from .convolution import MOVE, RUN, Learning, Operands, product_cost
-from .copying import copy_into, put_runs
-from .gemm import widened
-from .im2col import Im2col
+from .copying import copy_into
+from .gemm import favours_small_products, small_products
+from .im2col import Im2col, as_planes
 from .sums import stacked_products, summed
-from .windows import clear_outside, extents, overlap, strided
+from .windows import strided
 
 _MOST_WEIGHTS = 200_000  # Each row of the output gives a gradient of them all.
-_CHUNK = 1_000_000  # Elements of the strips and the output that are worked on at once.
-_FEWEST_ROWS = 96  # In the product for one row of the output.
+_STRIP = 16_384  # Elements of the columns of one product, which BLAS reads across their grain.
+_SHORTEST = 64  # Positions in one product.
+_NARROW = 48  # Outputs.
 
 
 class Strips(Im2col):
-    """A strip is the image's full height under one position of the kernel: (H, kernel width * C).
+    """A strip is what one tap of a kernel's row reads from a line of one channel: W' * N values.
 
-    Each window is then a contiguous run of a strip, so the columns are an overlapping view.
+    They lie in the order (line, tap, channel), so the columns of each row of the output are an
+    overlapping view.
     """
 
     def cost(self) -> float:
         problem, window = self.problem, self.window
         if window.dilation != (1, 1) or self.groups > 1 or problem.weights > _MOST_WEIGHTS:
             return inf
-        depth = problem.channels * window.taps
-        runs = problem.positions * window.stride[0]
-        inputs = problem.batch * problem.channels * window.size[0] * window.size[1]
-        unfolding = runs * (RUN + MOVE * depth / window.kernel[0]) + 3 * MOVE * inputs
+        depth, run = problem.channels * window.taps, problem.batch * window.out[1]
+        copied = problem.positions * window.stride[0] * window.kernel[1] * problem.channels
+        unfolding = copied * (MOVE + RUN / run)
+        arranging = 4 * MOVE * problem.batch * problem.channels * window.size[0] * window.size[1]
         product = product_cost(problem.positions, depth, problem.outputs)
-        partial_sums = 2 * MOVE * problem.weights * problem.positions / self._rows(problem.batch)
-        backward = problem.trains * (unfolding + product + partial_sums)
-        return unfolding + 0.7 * product + backward + problem.propagates * self._fold_cost()
+        partial_sums = 2 * MOVE * problem.weights * problem.positions / min(run, 256)
+        backward = problem.trains * (unfolding + 0.8 * product + partial_sums)
+        forward = arranging + unfolding + 0.75 * product
+        return forward + backward + problem.propagates * self._fold_cost()
+
+    def arrange(self, x: Array) -> Array:
+        return as_planes(self.window, x)
 
     def forward(self, x: Array, packed: Operands, finish: Epilogue) -> Array:
-        y = empty((*self.window.out, len(x), self.problem.outputs))
+        outputs = self.problem.outputs
+        y = empty((*self.window.out, x.shape[-1], outputs))
+        # With both sides transposed, BLAS fills its vectors with positions and not with outputs.
+        is_narrow = favours_small_products() and outputs % 32 != 0 and outputs < _NARROW
 
         def convolve(span: slice) -> None:
-            windows, piece = self._windows(x, span), y[:, span]
+            columns, piece = self._columns_by_row(x, span).mT, _by_row(y)[:, span]
             for rows in blocks(piece, arrays=4):
-                packed.forward(windows[rows], _by_row(piece[rows]))
+                if is_narrow:
+                    small_products(columns[rows], packed.matrix, piece[rows])
+                else:
+                    packed.forward(columns[rows], piece[rows])
                 finish(piece[rows])
 
-        parallel(convolve, self._spans(len(x)))
+        parallel(convolve, self._spans(x.shape[-1]))
         return y
 
     def backward(
         self, dy: Array, packed: Operands | None, learning: Learning | None
     ) -> Array | None:
         if learning:
-            images, pieces = learning.x, self._spans(dy.shape[2])
-            outputs, depth = len(learning.dw), learning.dw[0].size
-            # The result's columns should fill whole vectors: the outputs if they do, and else the
-            # windows, which can be read past their ends.
-            flipped = widened(outputs) == outputs > 16
-            shape = (depth, outputs) if flipped else (outputs, widened(depth))
-            terms = empty((len(pieces), *shape))
+            planes, pieces = learning.x, self._spans(dy.shape[2])
+            terms = empty((len(pieces), learning.dw[0].size, len(learning.dw)))
 
             def differentiate(index: int) -> None:
-                windows = self._windows(images, pieces[index], 0 if flipped else shape[1] - depth)
-                sides = _by_row(dy[:, pieces[index]]), windows
-                left, right = sides[::-1] if flipped else sides
-                stacked_products(left.swapaxes(1, 2), right, terms[index])
+                columns = self._columns_by_row(planes, pieces[index])
+                stacked_products(columns, _by_row(dy)[:, pieces[index]], terms[index])
 
             parallel(differentiate, range(len(pieces)))
-            total = summed(terms)
-            self._store(total.T if flipped else total[:, :depth], learning.dw)
+            self._store(summed(terms).T, learning.dw)
         return None if packed is None else super().backward(dy, packed, None)
 
-    def _rows(self, batch: int) -> int:
-        """The rows of one product: as many output columns as fit the cache, of every item."""
-        window, problem = self.window, self.problem
-        strip = window.stride[0] * window.kernel[1] * problem.channels
-        rows = max(_FEWEST_ROWS, batch, _CHUNK // (window.out[0] * (strip + problem.outputs)))
-        return min(rows, batch * window.out[1])
-
     def _spans(self, batch: int) -> list[slice]:
-        width = self.window.out[1]
-        threads = len(shares(width, self.problem.positions * self.problem.outputs))
-        rounds = max(1, round(width * batch / self._rows(batch) / threads))
-        return spans(width, min(width, rounds * threads))
+        """Of the W' * N positions in a row of the output."""
+        problem, length = self.problem, self.window.out[1] * batch
+        most = max(_SHORTEST, _STRIP // (problem.channels * self.window.taps))
+        threads = len(shares(length, length * self.window.out[0] * problem.outputs))
+        return aligned_spans(length, threads * max(1, round(length / (most * threads))))
 
-    def arrange(self, x: Array) -> Array:
-        """(N, H, W, C), padded."""
-        seen = self.window.seen(self.window.whole)
-        inner, source = zip(*map(overlap, seen, x.shape), strict=True)
-        images = empty((x.shape[2], *extents(seen), x.shape[3]))
-        spatial = images.transpose(1, 2, 0, 3)
-        copy_into(spatial[inner], x[source])
-        clear_outside(spatial, inner)
-        return images
-
-    def _windows(self, images: Array, span: slice, extra: int = 0) -> Array:
-        """(H', output columns * N, taps * C + extra). The extra values are of no use."""
+    def _columns_by_row(self, planes: Array, span: slice) -> Array:
+        """(rows of the output, taps * C, positions of the span)"""
         (height, width), (down, across) = self.window.kernel, self.window.stride
-        item, line, pixel, number = images.strides
-        shape, run = (span.stop - span.start, *images.shape[:2]), width * images.shape[3]
-        padded = empty((*shape[:2], shape[2] + -(-extra // run), run))
-        strips = padded[:, :, : shape[2]]
-        put(padded[:, :, shape[2] :], 0)
-        step = across * pixel
-        source = strided(images, strips.shape, (step, item, line, number), span.start * step)
-        put_runs(strips, source)
-        return strided(
-            padded,
-            (self.window.out[0], shape[0] * shape[1], height * run + extra),
-            (down * run * number, strips.strides[1], number),
-        )
+        channel, line, phase, pixel, number = planes.strides
+        rows, run = self.window.out[0], span.stop - span.start
+        # An odd number of cache lines apart, the strips do not evict each other.
+        padded = empty(((rows - 1) * down + height, width, len(planes), 16 * (-(-run // 16) | 1)))
+        for tap in range(min(across, width)):  # Taps that lie a stride apart read the same phase.
+            strips, offset = padded[:, tap::across, :, :run], span.start * number + tap * phase
+            copy_into(strips, strided(planes, strips.shape, (line, pixel, channel, number), offset))
+        steps = down * padded.strides[0], padded.strides[2], number
+        return strided(padded, (rows, height * width * len(planes), run), steps)
 
 
 def _by_row(piece: Array) -> Array:
-    """(H', output columns * N, K)"""
+    """(rows, W' * N, K)"""
     return piece.reshape(len(piece), -1, piece.shape[-1])
