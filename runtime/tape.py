@@ -18,6 +18,8 @@ from .arrays import Arena, Array, drawing_on, owner
 T = TypeVar("T")
 Calls = list[Callable[[], object]]
 
+_KEYWORD_ONLY = np.maximum, np.minimum  # The ufuncs that insist on `out=`.
+
 
 class Phase(NamedTuple):
     """The threads meet; one makes the `serial` calls; then each makes those of its lane."""
@@ -50,8 +52,17 @@ class Lane:
             _current.lane = previous
 
     def note(self, function: Callable[..., object], args: Any, options: dict[str, Any]) -> None:
-        options = {name: self._fixed(value) for name, value in options.items()}
-        self.intervals[-1].append(partial(function, *map(self._fixed, args), **options))
+        # A keyword, or two views of the same memory, would double the time of a small call.
+        if (
+            isinstance(function, np.ufunc)
+            and function not in _KEYWORD_ONLY
+            and [*options] == ["out"]
+        ):
+            args, options = (*args, options["out"]), {}
+        fixed = {id(item): item for item in (*args, *options.values())}
+        fixed = {key: self._fixed(item) for key, item in fixed.items()}
+        options = {name: fixed[id(item)] for name, item in options.items()}
+        self.intervals[-1].append(partial(function, *(fixed[id(x)] for x in args), **options))
 
     def _fixed(self, item: Any) -> Any:
         """The same memory, through views that do not keep the arenas from reusing it."""

@@ -110,16 +110,18 @@ def masked_sums(array: Array, signs: Array | None, *factors: Array | None) -> tu
 
 
 def combination(first: Array, second: Array, numbers: Array) -> Array:
-    """`first * numbers[0] + second * numbers[1] + numbers[2]`, over `first` if it is writeable."""
+    """`(first + second * numbers[1] + numbers[2]) * numbers[0]`, over `first` if it is writeable."""
     out = reuse(first)
     firsts, seconds, results = as_rows(first), as_rows(second), as_rows(out)
-    gains, other_gains, shifts = repeated(numbers, firsts.shape[1])
+    gains, slopes, shifts = repeated(numbers, firsts.shape[1])
 
     def combine(block: slice) -> None:
-        result = do(np.multiply, firsts[block], gains, out=results[block])
-        do(np.add, result, shifts, out=result)
-        other = do(np.multiply, seconds[block], other_gains, out=empty(result.shape))
-        do(np.add, result, other, out=result)
+        result = results[block]
+        term = empty(result.shape) if out is first else result
+        do(np.multiply, seconds[block], slopes, out=term)
+        do(np.add, term, shifts, out=term)
+        do(np.add, result, term if out is first else firsts[block], out=result)
+        do(np.multiply, result, gains, out=result)
 
     in_blocks(combine, firsts)
     return out

@@ -13,7 +13,7 @@ from ..threads import parallel, shares, spans
 from .windows import Window
 
 LOWEST = float(np.finfo(np.float32).min)  # The maximum of a window that lies outside the input.
-_BAND = 500_000  # Elements of the input that are pooled at once.
+_BAND = 250_000  # Elements of the input that are pooled at once.
 
 
 class _Axis:

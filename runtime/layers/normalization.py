@@ -117,7 +117,7 @@ class BatchNorm(ChannelAffine):
         learned: list[Param],
         out: Array,
     ) -> None:
-        """Also find the gradient: `dy * out[0] + x * out[1] + out[2]`."""
+        """Also find the gradient: `(dy + x * out[1] + out[2]) * out[0]`."""
         xs, dys, sums = zip(*parts, strict=True)
         mean, gain, scale, _ = mapping
         along_x, along_one = reduce(np.add, sums)
@@ -129,7 +129,7 @@ class BatchNorm(ChannelAffine):
             along_x[far] = np.einsum("ij,ij->j", x, _exactly(dys, far)) * gain[far]
         for param, gradient in zip(learned, (along_x, along_one), strict=False):
             param.add_gradient(gradient)
-        out[0], share = scale, scale / -self._count
+        out[0], share = scale, -1 / self._count
         slope = np.multiply(share * gain, along_x, out=out[1])
         np.subtract(share * along_one, slope * mean, out=out[2])
 
