@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from copy import copy
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from ..arrays import Array, empty
 from ..tape import do, put
 from ..threads import parallel, shares, spans
-from .copying import contiguous, copy_into
+from .copying import add_into, contiguous, copy_into
 from .gemm import (
     CACHED,
     PANEL,
@@ -24,6 +25,7 @@ from .gemm import (
 _DEEPEST = 2048  # A longer inner axis is cut, or too few rows would fit a small product.
 WORTH_PANELS = 48  # Rows of a product that repay rearranging weights which change.
 _LARGE = 80_000  # Weights.
+_SHORT = 128  # With a side this short, weights are best left to BLAS whole.
 
 
 class _Piece(NamedTuple):
@@ -131,10 +133,21 @@ def _packed(panels: Array) -> Array:
 
 def product(rows: Array, matrix: Array) -> Array:
     """Rows times weights that change before they are used again."""
-    if is_thin(len(rows), *matrix.shape):
+    inner, columns = matrix.shape
+    if len(rows) > 1 and columns <= _SHORT and inner >= 16 * max(len(rows), _SHORT):
+        return _deep_product(rows, matrix)
+    if inner > _SHORT and is_thin(len(rows), inner, columns):
         return thin_product(rows, matrix)
-    lazy = len(rows) <= matrix.shape[1]
+    lazy = len(rows) <= columns
     return Panels(matrix, worthwhile=len(rows) > WORTH_PANELS, lazy=lazy).times(rows)
+
+
+def _deep_product(left: Array, right: Array) -> Array:
+    """For a small result, each thread takes a run of the inner axis."""
+    runs = shares(len(right), left.size + right.size)
+    terms = empty((len(runs), right.shape[1], len(left)))
+    parallel(lambda i: gemm(right[runs[i]].T, left[:, runs[i]].T, terms[i]), range(len(runs)))
+    return contiguous(reduce(lambda a, b: add_into(a, a, b), terms).T)
 
 
 def is_thin(rows: int, inner: int, columns: int) -> bool:

@@ -13,6 +13,8 @@ SHAPES = [
     ((), 5, 7, 3),
     ((), 33, 700, 450),
     ((), 17, 4500, 131),
+    ((), 9, 4501, 77),
+    ((), 9, 77, 4501),
     ((), 301, 130, 1100),
     ((), 56, 3001, 250),
     ((), 300, 900, 300),
@@ -48,6 +50,8 @@ def test_products_with_weights(shape):
         assert_close(panels.Panels(matrix).times(left), expected)
         assert_close(panels.Panels(matrix, lazy=True).times(left), expected)
         assert_close(panels.thin_product(left, matrix), expected)
+        if left.ndim == 2:
+            assert_close(panels.product(left, matrix), expected)
 
 
 def test_a_stack_of_weights_may_have_one_more_axis_of_the_same_length():
