@@ -6,7 +6,7 @@ from .storage import Param
 from .tape import do
 from .threads import Team, aligned_spans
 
-_MOST_PENDING = 1 << 18  # Elements that may wait, so that the threads meet less often.
+_MOST_PENDING = 1 << 20  # Elements that may wait, so that the threads meet less often.
 _WORTH_CUTTING = 1 << 16
 
 
