@@ -9,16 +9,15 @@ from ..arrays import Array, empty
 from ..tape import do, put
 from ..threads import spans
 from .channels import constant
-from .copying import contiguous
 from .gemm import CACHED, PANEL, SMALL_PRODUCT, favours_small_products, gemm, shared, small_products
-from .panels import Panels, as_panels, panel_runs
+from .panels import Panels, as_panels, panel_runs, row_major
 
 _SMALL_RESULT = 1 << 16  # Elements of a result that is cheap to add up from several products.
 _RUN = 128  # The inner axis of each of those.
 _HELD = 8192  # Elements of a right-hand side that stay in the fastest cache.
 _IN_PLACE = 80_000  # Elements of a right-hand side that needs no panels,
 _NARROW = 256  # if it has no more columns than this.
-_SHALLOW = 384  # Up to this inner axis, small products beat a large one with a transposed side.
+_SHALLOW = 1024  # Up to this inner axis, small products beat a large one with a transposed side.
 
 
 def summed_products(left: Array, right: Array, out: Array | None = None) -> Array:
@@ -27,7 +26,7 @@ def summed_products(left: Array, right: Array, out: Array | None = None) -> Arra
     is_row_major = right.strides[-1] == right.itemsize
     if inner * rows * columns <= SMALL_PRODUCT or inner == 1 or not favours_small_products():
         return gemm(left, right, out)
-    room = _IN_PLACE if inner <= _SHALLOW else _IN_PLACE // 2
+    room = _IN_PLACE if inner <= 3 * _RUN else _IN_PLACE // 2
     is_narrow = columns <= _NARROW and (rows <= 2 * _NARROW or inner <= _RUN)
     if is_row_major and is_narrow and inner * columns <= room:
         return shared(_in_place, left, right, out)
@@ -47,7 +46,7 @@ def _in_place(left: Array, right: Array, out: Array) -> None:
 
 def _with_panels(left: Array, right: Array, out: Array) -> None:
     for index in np.ndindex(out.shape[:-2]):
-        Panels(right[index], lazy=True).times(contiguous(left[index]), out[index])
+        Panels(right[index], lazy=True).times(row_major(left[index]), out[index])
 
 
 def _in_short_runs(left: Array, right: Array, out: Array) -> None:
