@@ -13,6 +13,7 @@ from .wiring import Wiring
 
 WORTH_SPLITTING = 2_000_000  # Multiply-adds that repay cutting up a batch which comes whole.
 LARGEST = 1 << 21  # Elements of a passing value that one thread holds, if no backward pass follows.
+EVEN_ENOUGH = 0.88  # The mean part of a small batch, as a share of the largest.
 _LONGEST_CHAIN = 5
 
 
@@ -143,7 +144,10 @@ class Planner:
             return False
         ((batch,),) = batches
         # With parts this uneven, the threads do better by sharing the rows of each layer.
-        if batch <= 0.75 * self._threads * -(-batch // self._threads) and batch < 2 * self._threads:
+        room = self._threads * -(-batch // self._threads)
+        if batch <= (EVEN_ENOUGH if batch < 8 else 0.75) * room and batch < max(
+            8, 2 * self._threads
+        ):
             return False
         head = step.members[0]
         multiply_adds = head.spec.multiply_adds(head.bottom_shapes, head.top_shapes) or 0

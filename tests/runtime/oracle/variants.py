@@ -37,6 +37,7 @@ def everything_is_large():
     with (
         mock.patch.object(plan, "WORTH_SPLITTING", 0),
         mock.patch.object(plan, "LARGEST", 16),
+        mock.patch.object(plan, "EVEN_ENOUGH", 0.6),
         mock.patch.object(threads, "_WORTH_A_THREAD", 8),
         mock.patch.object(recurrent, "_FEWEST_STREAMS", 1),
         mock.patch.object(channels, "BLOCK", 32),
