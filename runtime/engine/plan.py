@@ -143,16 +143,20 @@ class Planner:
         if len(batches) > 1 or () in batches:
             return False
         ((batch,),) = batches
-        # With parts this uneven, the threads do better by sharing the rows of each layer.
-        room = self._threads * -(-batch // self._threads)
-        if batch <= (EVEN_ENOUGH if batch < 8 else 0.75) * room and batch < max(
-            8, 2 * self._threads
-        ):
+        if not _divides_well(batch, self._threads):
             return False
         head = step.members[0]
         multiply_adds = head.spec.multiply_adds(head.bottom_shapes, head.top_shapes) or 0
         work = multiply_adds + 3 * prod(step.bottoms[0].shape)
         return producer.parts > 1 or work >= WORTH_SPLITTING
+
+
+def _divides_well(batch: int, threads: int) -> bool:
+    """With empty or very uneven parts, the threads share the rows of each layer instead."""
+    if batch < threads:
+        return False
+    evenness = batch / (threads * -(-batch // threads))
+    return evenness > EVEN_ENOUGH if batch < 8 else evenness > 0.75 or batch >= 2 * threads
 
 
 def _part_shapes(step: Step, values: list[Value]) -> list[list[Shape]]:

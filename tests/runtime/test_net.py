@@ -355,3 +355,14 @@ def test_a_field_that_the_users_own_schema_repeats_is_refused(tmp_path):
     (tmp_path / "net.prototxt").write_text(f'{INPUT}layer {{ name: "out" {pooling} }}')
     with pytest.raises(ProtolintError, match=r"`out` cannot be run: one of its fields .* schema"):
         caffe.Net(tmp_path / "net.prototxt")
+
+
+@pytest.mark.parametrize("threads", [5, 8])
+def test_a_batch_just_smaller_than_the_team_leaves_no_thread_an_empty_part(threads, monkeypatch):
+    monkeypatch.setattr(plan, "WORTH_SPLITTING", 0)
+    data = normal(threads - 1, 16, 12, 12)
+    one, many = (
+        open_net(BODY, "TRAIN", threads=count, seed=1, inputs={"data": data.shape})
+        for count in (1, threads)
+    )
+    assert_close(many.forward(["fc"], data=data)["fc"], one.forward(["fc"], data=data)["fc"])
