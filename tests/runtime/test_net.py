@@ -10,6 +10,7 @@ import pytest
 import protolint.runtime as caffe
 from protolint.errors import ProtolintError
 from protolint.runtime.engine import memory, plan
+from protolint.runtime.formats import blob_files
 from tests.helpers import graph_of
 from tests.runtime.nets import assert_close, normal, open_net
 
@@ -366,3 +367,14 @@ def test_a_batch_just_smaller_than_the_team_leaves_no_thread_an_empty_part(threa
         for count in (1, threads)
     )
     assert_close(many.forward(["fc"], data=data)["fc"], one.forward(["fc"], data=data)["fc"])
+
+
+def test_weights_load_whole_when_the_file_is_read_in_pieces(tmp_path, monkeypatch):
+    monkeypatch.setattr(blob_files, "_PIECE", 1000)
+    saved, loaded = open_net(BODY, seed=1), open_net(BODY, seed=2)
+    saved.save(tmp_path / "net.caffemodel")
+    loaded.forward(data=X)  # What it derives from its own weights must not outlive them.
+    loaded.copy_from(tmp_path / "net.caffemodel")
+    for ours, theirs in zip(loaded.learnable_params, saved.learnable_params, strict=True):
+        assert np.array_equal(ours.value, theirs.value)
+    assert np.array_equal(loaded.forward(data=X)["fc"], saved.forward(data=X)["fc"])

@@ -9,7 +9,16 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from protolint.runtime import threads
-from protolint.runtime.kernels import convolution, gemm, panels, sums, tiles, winograd
+from protolint.runtime.kernels import (
+    convolution,
+    depthwise,
+    gemm,
+    panels,
+    strips,
+    sums,
+    tiles,
+    winograd,
+)
 from protolint.runtime.kernels.channels import Epilogue
 from protolint.runtime.kernels.choice import candidates, choose_kernel
 from protolint.runtime.kernels.convolution import Learning, Problem
@@ -95,6 +104,8 @@ def test_every_kernel_equals_the_reference(problem, team, shrink, is_plain):
         mock.patch.object(panels, "_DEEPEST", 20 if shrink < 1 else 2048),
         mock.patch.object(tiles, "_FILTER_BLOCK", int(150_000 * shrink)),
         mock.patch.object(winograd, "_BAND", int(300_000 * shrink)),
+        mock.patch.object(depthwise, "_LONG_EDGE", int(8192 * shrink**2)),
+        mock.patch.multiple(strips, _STRIP=int(16_384 * shrink), _SHORTEST=16),
         mock.patch.object(panels, "_LARGE", 100),
         mock.patch.multiple(sums, _RUN=8, _SHALLOW=40, _IN_PLACE=200, _SMALL_RESULT=50),
         everywhere("favours_small_products", lambda: not is_plain),
