@@ -13,8 +13,6 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from protolint.errors import ProtolintError
-
 from .arrays import Arena, draw_on
 from .tape import Phase, Tape, current_lane
 
@@ -107,8 +105,6 @@ class Team:
             with np.errstate(all="ignore"):
                 np.setbufsize(_UFUNC_BUFFER)  # Until the errstate ends.
                 yield
-        except MemoryError as error:
-            raise ProtolintError(f"the net ran out of memory: {error}") from None
         finally:
             _current.team = team
             draw_on(arena)

@@ -1,5 +1,8 @@
 """Forward and backward passes over a range of layers, in step with the arrays that users hold."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from protolint.errors import ProtolintError
@@ -45,7 +48,7 @@ class Passes:
         self._cut(start, end + 1)
         self._backward_reached = None
         whole = schedule = self._forward_schedule(start, end)
-        with self.team.working():
+        with self._working():
             for value in whole.loaded:
                 self._load(value, borrow=value in whole.copied_at_once)
             while surprise := self.executor.forward(schedule):
@@ -71,7 +74,7 @@ class Passes:
             self.reshape(end)
         self._cut(end, start + 1)
         schedule = self._backward_schedule(start, end)
-        with self.team.working():
+        with self._working():
             for blob in wiring.blobs.values():
                 blob.pull()
             for step in reversed(schedule.steps):
@@ -85,13 +88,21 @@ class Passes:
 
     def first_non_finite(self) -> Layer | None:
         """Run the last batch again, a layer at a time, until a top is infinite or NaN."""
-        with self.team.working():
+        with self._working():
             for step in self._planner.plan(range(len(self.wiring.layers))):
                 if step.bottoms:
                     self._rerun(step)
                 if not all(np.isfinite(a).all() for top in step.tops for a in top.data.arrays()):
                     return step.layer
         return None
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        try:
+            with self.team.working():
+                yield
+        except MemoryError as error:
+            raise ProtolintError(f"the net ran out of memory: {error}") from None
 
     def _plan(self) -> None:
         self._steps = self._planner.plan(self._cuts)

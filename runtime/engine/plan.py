@@ -13,7 +13,8 @@ from .wiring import Wiring
 
 WORTH_SPLITTING = 2_000_000  # Multiply-adds that repay cutting up a batch which comes whole.
 LARGEST = 1 << 21  # Elements of a passing value that one thread holds, if no backward pass follows.
-EVEN_ENOUGH = 0.88  # The mean part of a small batch, as a share of the largest.
+_FEW_ITEMS = 8  # A smaller batch, or one of under two items for each thread, is split only if
+EVEN_ENOUGH = 0.88  # its mean part is more than this share of the largest.
 _LONGEST_CHAIN = 5
 
 
@@ -153,10 +154,8 @@ class Planner:
 
 def _divides_well(batch: int, threads: int) -> bool:
     """With empty or very uneven parts, the threads share the rows of each layer instead."""
-    if batch < threads:
-        return False
-    evenness = batch / (threads * -(-batch // threads))
-    return evenness > EVEN_ENOUGH if batch < 8 else evenness > 0.75 or batch >= 2 * threads
+    evenness = batch / (threads * -(-batch // threads)) if batch >= threads else 0
+    return evenness > EVEN_ENOUGH or batch >= max(_FEW_ITEMS, 2 * threads)
 
 
 def _part_shapes(step: Step, values: list[Value]) -> list[list[Shape]]:

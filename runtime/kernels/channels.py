@@ -170,7 +170,7 @@ class Epilogue:
     def add_bias(self, box: Array) -> None:
         if self._bias is not None:
             rows, bias = _lines(box, self._channels), self._bias
-            if rows.shape[1] > len(bias):
+            if rows.shape[1] > len(bias):  # The lines of a box with gaps cannot be cut up.
                 bias = repeated(bias[: self._channels], rows.shape[1])
             do(np.add, rows, bias[: rows.shape[1]], out=rows)
 

@@ -64,8 +64,7 @@ class Operands:
         problem = kernel.problem
         worthwhile = problem.positions >= WORTH_PANELS or not problem.trains
         lazy = problem.trains and kernel.is_weight_bound
-        self.matrix = forward  # The forward pass's, where it lies.
-        self.forward: Callable[[Array, Array], Array] = (
+        self.forward: Callable[[Array, Array], object] = (
             (lambda left, out: thin_product(left, forward, out))
             if lazy and is_thin(problem.positions, *forward.shape[-2:])
             else Panels(forward, worthwhile=worthwhile, lazy=lazy).times

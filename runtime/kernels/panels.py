@@ -25,7 +25,7 @@ from .gemm import (
 _DEEPEST = 2048  # A longer inner axis is cut, or too few rows would fit a small product.
 WORTH_PANELS = 48  # Rows of a product that repay rearranging weights which change.
 _LARGE = 80_000  # Weights.
-_SHORT = 128  # With a side this short, weights are best left to BLAS whole.
+_SHORT = 128  # A side of the weights that is too short to repay `thin_product`.
 _IDENTITY = constant_array(np.eye(16))
 
 

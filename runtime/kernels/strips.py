@@ -2,11 +2,13 @@
 
 from math import inf
 
+import numpy as np
+
 from ..arrays import Array, empty
 from ..threads import aligned_spans, parallel, shares
 from .channels import Epilogue, blocks
 from .convolution import MOVE, RUN, Learning, Operands, product_cost
-from .copying import copy_into
+from .copying import contiguous, copy_into
 from .gemm import favours_small_products, small_products
 from .im2col import Im2col, as_planes
 from .sums import stacked_products, summed
@@ -39,22 +41,24 @@ class Strips(Im2col):
         forward = arranging + unfolding + 0.75 * product
         return forward + backward + problem.propagates * self._fold_cost()
 
+    def pack(self, weights: Array) -> Operands:
+        operands, outputs = super().pack(weights), len(weights)
+        if favours_small_products() and outputs % 32 and outputs < _NARROW:
+            # With both sides transposed, BLAS fills its vectors with positions and not outputs.
+            matrix = contiguous(np.moveaxis(weights, 1, -1)).reshape(1, outputs, -1).mT
+            operands.forward = lambda columns, out: small_products(columns, matrix, out)
+        return operands
+
     def arrange(self, x: Array) -> Array:
         return as_planes(self.window, x)
 
     def forward(self, x: Array, packed: Operands, finish: Epilogue) -> Array:
-        outputs = self.problem.outputs
-        y = empty((*self.window.out, x.shape[-1], outputs))
-        # With both sides transposed, BLAS fills its vectors with positions and not with outputs.
-        is_narrow = favours_small_products() and outputs % 32 != 0 and outputs < _NARROW
+        y = empty((*self.window.out, x.shape[-1], self.problem.outputs))
 
         def convolve(span: slice) -> None:
             columns, piece = self._columns_by_row(x, span).mT, _by_row(y)[:, span]
             for rows in blocks(piece, arrays=4):
-                if is_narrow:
-                    small_products(columns[rows], packed.matrix, piece[rows])
-                else:
-                    packed.forward(columns[rows], piece[rows])
+                packed.forward(columns[rows], piece[rows])
                 finish(piece[rows])
 
         parallel(convolve, self._spans(x.shape[-1]))

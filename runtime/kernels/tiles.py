@@ -18,7 +18,8 @@ from .channels import blocks
 from .gemm import apply_small
 from .windows import Box, extents, overlap, strided, window_runs
 
-POINTS = (1, 0, -1, 0.5, -2, 2, -0.5)  # And infinity. One more would triple the rounding error.
+# Infinity comes last. The bias is added at the first, which must therefore be 1.
+POINTS = (1, 0, -1, 0.5, -2, 2, -0.5)
 _FILTER_BLOCK = 150_000  # Weights that are transformed at once.
 
 

@@ -415,3 +415,13 @@ def test_caffe_scores_our_snapshot_as_we_do(protolint):
     ours, theirs = (list(map(float, re.findall(r"\] (?:accuracy|loss) = (\S+)", x))) for x in logs)
     assert len(ours) == 2
     assert ours == pytest.approx(theirs, rel=1e-4)
+
+
+def test_an_update_that_runs_out_of_memory_leaves_no_snapshot(protolint, monkeypatch):
+    def fail(*arguments):
+        raise MemoryError
+
+    monkeypatch.setattr("protolint.runtime.commands.run._WORTH_SAVING", -1)
+    monkeypatch.setattr("protolint.runtime.solver.rules.SGD.apply", fail)
+    assert "out of memory" in protolint("run", write_solver(SHORT), status=1)
+    assert not files_in("out")
