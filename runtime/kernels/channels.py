@@ -110,7 +110,7 @@ def masked_sums(array: Array, signs: Array | None, *factors: Array | None) -> tu
 
 
 def combination(first: Array, second: Array, numbers: Array) -> Array:
-    """`(first + second * numbers[1] + numbers[2]) * numbers[0]`, over `first` if it is writeable."""
+    """`(first + second * numbers[1] + numbers[2]) * numbers[0]`, over `first` if writeable."""
     out = reuse(first)
     firsts, seconds, results = as_rows(first), as_rows(second), as_rows(out)
     gains, slopes, shifts = repeated(numbers, firsts.shape[1])

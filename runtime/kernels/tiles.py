@@ -133,8 +133,8 @@ def transformed_filters(mixer: Array, filters: Array) -> Array:
     """From (taps, ..., rows, columns), where the taps lie side by side, to (points, ...)."""
     (points, taps), (*leading, rows, columns) = mixer.shape, filters.shape[1:]
     result = empty((points, *filters.shape[1:]))
-    # OpenBLAS reads the filters where they lie, if both sides are transposed. That is slow with many
-    # points, so then it only turns a block round, by a product with the identity.
+    # OpenBLAS reads the filters where they lie, if both sides are transposed. That is slow with
+    # many points, so then it only turns a block round, by a product with the identity.
     is_direct = points < 4 * taps
     first = constant_array(mixer.T if is_direct else np.eye(taps)).T
 

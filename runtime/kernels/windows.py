@@ -97,7 +97,7 @@ def overlap(span: slice, size: int) -> tuple[slice, slice]:
 def window_runs(
     start: int, count: int, stride: int, length: int, size: int
 ) -> list[tuple[slice, slice, int]]:
-    """Runs of windows that have the same part inside an axis, with that part and its first input."""
+    """Runs of windows with the same part inside an axis, with that part and its first input."""
     runs = []
     starts = range(start, start + count * stride, stride)
     parts = [overlap(slice(first, first + length), size) for first in starts]
