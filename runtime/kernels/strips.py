@@ -38,7 +38,8 @@ class Strips(Im2col):
         product = product_cost(problem.positions, depth, problem.outputs)
         partial_sums = 2 * MOVE * problem.weights * problem.positions / min(run, 256)
         backward = problem.trains * (unfolding + 0.8 * product + partial_sums)
-        forward = arranging + unfolding + 0.75 * product
+        # The forward pass reads the columns across their grain, which is slow once they are deep.
+        forward = arranging + unfolding + (0.75 + max(0, depth - 256) / 400) * product
         return forward + backward + problem.propagates * self._fold_cost()
 
     def pack(self, weights: Array) -> Operands:
