@@ -13,6 +13,7 @@ from ..arrays import Array, Shape
 from ..threads import free_threads, spans
 from .channels import Epilogue
 from .copying import add_into, contiguous
+from .gemm import small_products
 from .panels import WORTH_PANELS, Panels, is_thin, thin_product
 from .windows import Box, Window, boxes
 
@@ -64,11 +65,13 @@ class Operands:
         problem = kernel.problem
         worthwhile = problem.positions >= WORTH_PANELS or not problem.trains
         lazy = problem.trains and kernel.is_weight_bound
-        self.forward: Callable[[Array, Array], object] = (
-            (lambda left, out: thin_product(left, forward, out))
-            if lazy and is_thin(problem.positions, *forward.shape[-2:])
-            else Panels(forward, worthwhile=worthwhile, lazy=lazy).times
-        )
+        self.forward: Callable[[Array, Array], object]
+        if kernel.transposes_both_sides:
+            self.forward = lambda left, out: small_products(left, forward, out)
+        elif lazy and is_thin(problem.positions, *forward.shape[-2:]):
+            self.forward = lambda left, out: thin_product(left, forward, out)
+        else:
+            self.forward = Panels(forward, worthwhile=worthwhile, lazy=lazy).times
         lazy = lazy or not problem.propagates
         self.backward = Panels(backward, worthwhile=worthwhile, lazy=lazy).times
 
@@ -96,6 +99,11 @@ class Kernel:
     def rearranges(self) -> bool:
         """Whether every pass has to bring the weights into the kernel's form."""
         return self.problem.trains
+
+    @property
+    def transposes_both_sides(self) -> bool:
+        """Whether the forward product reads its columns and its weights as transposed views."""
+        return False
 
     @property
     def packing(self) -> object:

@@ -2,14 +2,12 @@
 
 from math import inf
 
-import numpy as np
-
 from ..arrays import Array, empty
 from ..threads import aligned_spans, parallel, shares
 from .channels import Epilogue, blocks
 from .convolution import MOVE, RUN, Learning, Operands, product_cost
-from .copying import contiguous, copy_into
-from .gemm import favours_small_products, small_products
+from .copying import copy_into
+from .gemm import favours_small_products
 from .im2col import Im2col, as_planes
 from .sums import stacked_products, summed
 from .windows import strided
@@ -42,13 +40,11 @@ class Strips(Im2col):
         forward = arranging + unfolding + (0.75 + max(0, depth - 256) / 400) * product
         return forward + backward + problem.propagates * self._fold_cost()
 
-    def pack(self, weights: Array) -> Operands:
-        operands, outputs = super().pack(weights), len(weights)
-        if favours_small_products() and outputs % 32 and outputs < _NARROW:
-            # With both sides transposed, BLAS fills its vectors with positions and not outputs.
-            matrix = contiguous(np.moveaxis(weights, 1, -1)).reshape(1, outputs, -1).mT
-            operands.forward = lambda columns, out: small_products(columns, matrix, out)
-        return operands
+    @property
+    def transposes_both_sides(self) -> bool:
+        """BLAS then fills its vectors with positions, and not with the few outputs."""
+        outputs = self.problem.outputs
+        return favours_small_products() and outputs % 32 != 0 and outputs < _NARROW
 
     def arrange(self, x: Array) -> Array:
         return as_planes(self.window, x)

@@ -5,7 +5,7 @@ evaluated at t points, multiplied point by point with the weights, and interpola
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from math import inf, prod
 from typing import Any
 
@@ -26,7 +26,7 @@ from .convolution import (
     added,
     product_cost,
 )
-from .copying import contiguous
+from .copying import add_into, contiguous
 from .gemm import apply_small, gemm, slowness, small_products
 from .panels import Panels
 from .sums import summed, summed_products
@@ -34,7 +34,6 @@ from .tiles import (
     POINTS,
     Evaluation,
     Interpolation,
-    Transform,
     filter_transform,
     overlap_sum,
     transform,
@@ -123,7 +122,7 @@ class Winograd(Kernel):
 
     def forward(self, x: Array, packed: list[Any], finish: Epilogue) -> Array:
         y = empty((*self.window.out, x.shape[2], self.problem.outputs))
-        inputs, _, outputs = zip(*self._transforms(mirrored=False), strict=True)
+        inputs, outputs = self._matrices(mirrored=False)
         weights = self._transformed(packed[0])
 
         def convolve(box: Box) -> None:
@@ -148,7 +147,7 @@ class Winograd(Kernel):
         """dx is the mirrored convolution of dy, and dw is its gradient if x comes from above."""
         window, batch = self.window, dy.shape[2]
         dx = None if packed is None else empty((*window.size, batch, self.problem.channels))
-        inputs, _, outputs = zip(*self._transforms(mirrored=True), strict=True)
+        inputs, outputs = self._matrices(mirrored=True)
         weights: Any = packed and self._transformed(packed[1])
         pad = tuple(k - 1 - p for k, p in zip(window.kernel, window.pad, strict=True))
         spreading = [constant_array(matrix.T) for matrix in outputs]
@@ -164,7 +163,7 @@ class Winograd(Kernel):
                     term = empty(dw[points].shape) if adds else dw[points]
                     self._weight_gradient(tiles, pixels.tiles(band), term)
                     if adds:
-                        added(dw[points], term)
+                        add_into(dw[points], dw[points], term)
                     del term
                 if result:
                     result.take(band, self._multiply(tiles, weights[points]))
@@ -202,12 +201,13 @@ class Winograd(Kernel):
             shares(len(filters), gradient.size),
         )
 
-    def _transforms(self, *, mirrored: bool) -> list[Transform]:
-        return [
-            transform(m, k, mirrored) for m, k in zip(self.tile, self.window.kernel, strict=True)
-        ]
+    def _matrices(self, *, mirrored: bool) -> tuple[list[Array], list[Array]]:
+        """Those of the inputs and those of the outputs, for each axis."""
+        sizes = zip(self.tile, self.window.kernel, strict=True)
+        axes = [transform(m, kernel, mirrored) for m, kernel in sizes]
+        return [axis.inputs for axis in axes], [axis.outputs for axis in axes]
 
-    @cached_property
+    @property
     def _mixer(self) -> Array:
         return filter_transform(self.tile, self.window.kernel)
 
@@ -273,7 +273,7 @@ class UnpaddedWinograd(Winograd):
         self, dy: Array, packed: list[Any] | None, learning: Learning | None
     ) -> Array | None:
         window, whole = self.window, slice(None)
-        inputs, _, outputs = zip(*self._transforms(mirrored=False), strict=True)
+        inputs, outputs = self._matrices(mirrored=False)
         box = tuple(slice(0, count) for count in self._grid(window.out))
         diffs = Evaluation(dy, box, self.tile, (0, 0), [side.T for side in outputs]).tiles(whole)
         dx = None
