@@ -64,7 +64,7 @@ class Panels:
             each = parallel if len(pieces) > 3 else map
             self._pieces = list(each(lambda p: p._replace(panels=store(p.panels)), pieces))
 
-    def __getitem__(self, sheets: slice) -> "Panels":
+    def __getitem__(self, sheets: tuple[int | slice, ...]) -> "Panels":
         """Some of a stack's matrices."""
         part = copy(self)
         part._matrix = None if self._matrix is None else self._matrix[sheets]

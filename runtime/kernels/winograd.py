@@ -5,15 +5,16 @@ evaluated at t points, multiplied point by point with the weights, and interpola
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import reduce
 from math import inf, prod
+from operator import add, mul
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Shape, constant_array, empty
-from ..tape import do
-from ..threads import for_each, parallel, shares, spans
+from ..arrays import Array, Shape, empty
+from ..tape import do, put
+from ..threads import for_each, parallel, shares
 from .channels import Epilogue, as_rows, repeated
 from .convolution import (
     CALL,
@@ -32,11 +33,11 @@ from .panels import Panels
 from .sums import summed, summed_products
 from .tiles import (
     POINTS,
+    Axis,
     Evaluation,
     Interpolation,
     filter_transform,
     overlap_sum,
-    transform,
     transformed_filters,
 )
 from .windows import Box, Window, extents
@@ -46,6 +47,7 @@ _BAND = 300_000  # Those of them that are worked on at once.
 _MOST_WEIGHTS = 10_000_000  # Transformed, unless the output takes more memory anyway.
 _FILTERS = 512  # In one product of the transform back.
 _DEPTHWISE_ROW = 512  # Shorter than most, as the weights are repeated for every point.
+_SHORT_TILES = 33 * CALL  # What the calls for the short tiles of an axis cost.
 _FEWEST_ROWS = 128  # Tiles in a chunk, so that reading large weights is worth it.
 
 
@@ -54,7 +56,7 @@ def tiles_for(window: Window) -> list[Shape]:
     if window.stride != (1, 1) or window.dilation != (1, 1) or window.taps == 1:
         return []
     heights, widths = (
-        [1] if kernel == 1 else range(2, len(POINTS) - kernel + 3) for kernel in window.kernel
+        [1] if kernel == 1 else range(2, len(POINTS) - kernel + 2) for kernel in window.kernel
     )
     return [(height, width) for height in heights for width in widths]
 
@@ -103,39 +105,56 @@ class Winograd(Kernel):
         return super().packing, self.tile, self.rearranges
 
     def _sweep_cost(self, sizes: Shape, products: int) -> float:
-        rows = prod(self._grid(sizes)) * self.problem.batch
-        channels = self.problem.outputs + products * self.problem.channels
-        moved = rows * channels * (self.points + self.span[0] * self.tile[1])
-        return products * self.points * self._product_cost(rows) + 1.3 * MOVE * moved + 30 * CALL
+        problem, covered = self.problem, self._covered(sizes)
+        overlaps = (n * (k - 1) for n, k in zip(self._grid(sizes), self.window.kernel, strict=True))
+        down, across = map(add, covered, overlaps)
+        rows = down * across * problem.batch / self.points
+        channels = problem.outputs + products * problem.channels
+        moved = problem.batch * channels * down * (across + covered[1])
+        short = sum(size % m > 0 for size, m in zip(covered, self.tile, strict=True))
+        calls = 30 * CALL + short * _SHORT_TILES
+        return products * self.points * self._product_cost(rows) + 1.3 * MOVE * moved + calls
+
+    def _covered(self, sizes: Shape) -> Shape:
+        """The outputs that are computed: whole tiles, unless a short last one saves enough."""
+        (rows, columns), (t, u) = self._grid(sizes), self.span
+        row = self._product_cost(self.problem.batch) - self._product_cost(0)
+        row += MOVE * self.problem.batch * (self.problem.channels + self.problem.outputs)
+        return tuple(
+            size if -size % m * across * row > _SHORT_TILES else size + -size % m
+            for size, m, across in zip(sizes, self.tile, (columns * u, rows * t), strict=True)
+        )
 
     def _backward_cost(self, products: int) -> float:
         return self._sweep_cost(self.window.size, products)
 
-    def _product_cost(self, rows: int) -> float:
+    def _product_cost(self, rows: float) -> float:
         return self.groups * product_cost(rows, self.group_channels, self.group_outputs)
 
     def _transformed(self, packed: Any) -> Any:
-        """Panels of (points, groups, channels in, channels out)."""
+        """Panels of (points down, points across, groups, channels in, channels out)."""
         if isinstance(packed, Panels):
             return packed
-        return Panels(packed, partial(transformed_filters, self._mixer))
+        return Panels(
+            packed, lambda x: transformed_filters(self._mixer, x).reshape(*self.span, *x.shape[1:])
+        )
 
     def forward(self, x: Array, packed: list[Any], finish: Epilogue) -> Array:
         y = empty((*self.window.out, x.shape[2], self.problem.outputs))
-        inputs, outputs = self._matrices(mirrored=False)
         weights = self._transformed(packed[0])
 
         def convolve(box: Box) -> None:
-            source = Evaluation(x, box, self.tile, self.window.pad, inputs)
-            result = Interpolation(y, box, outputs, source)
+            axes = self._axes(box, self.window.out, mirrored=False)
+            source = Evaluation(x, axes, self.window.pad)
+            result = Interpolation(y, axes, source)
 
             def multiply(band: slice) -> None:
-                tiles = self._multiply(source.tiles(band), weights[self._points(band)])
+                tiles = self._multiply(source.tiles(band), weights, band, axes[1])
                 if band.start == 0:  # What is added at the point 1 reaches every output once.
                     finish.add_bias(tiles[0, 0])
                 result.take(band, tiles)
 
-            self._in_bands(multiply, box, x.shape[2])
+            self._in_bands(multiply, axes, x.shape[2])
             result.write(finish.activate if finish.rectifies else None)
 
         for_each(convolve, self._chunks(self.window.out, x.shape[2]))
@@ -147,28 +166,26 @@ class Winograd(Kernel):
         """dx is the mirrored convolution of dy, and dw is its gradient if x comes from above."""
         window, batch = self.window, dy.shape[2]
         dx = None if packed is None else empty((*window.size, batch, self.problem.channels))
-        inputs, outputs = self._matrices(mirrored=True)
         weights: Any = packed and self._transformed(packed[1])
         pad = tuple(k - 1 - p for k, p in zip(window.kernel, window.pad, strict=True))
-        spreading = [constant_array(matrix.T) for matrix in outputs]
 
         def differentiate(box: Box, dw: Array | None, adds: bool) -> None:
-            diffs = Evaluation(dy, box, self.tile, pad, inputs)
-            pixels = learning and Evaluation(learning.x, box, self.tile, (0, 0), spreading)
-            result = None if dx is None else Interpolation(dx, box, outputs, pixels or diffs)
+            axes = self._axes(box, window.size, mirrored=True)
+            diffs = Evaluation(dy, axes, pad)
+            pixels = learning and Evaluation(learning.x, axes, None)
+            result = None if dx is None else Interpolation(dx, axes, pixels or diffs)
+            lacks_points = any(axis.tiles_at(axis.points - 1) == 0 for axis in axes)
+            if dw is not None and lacks_points and not adds:
+                put(dw, 0)
 
             def multiply(band: slice) -> None:
-                tiles, points = diffs.tiles(band), self._points(band)
+                tiles = diffs.tiles(band)
                 if pixels and dw is not None:
-                    term = empty(dw[points].shape) if adds else dw[points]
-                    self._weight_gradient(tiles, pixels.tiles(band), term)
-                    if adds:
-                        add_into(dw[points], dw[points], term)
-                    del term
+                    self._learn(tiles, pixels.tiles(band), dw, band, axes[1], adds=adds)
                 if result:
-                    result.take(band, self._multiply(tiles, weights[points]))
+                    result.take(band, self._multiply(tiles, weights, band, axes[1]))
 
-            self._in_bands(multiply, box, batch)
+            self._in_bands(multiply, axes, batch)
             if result:
                 result.write()
 
@@ -186,11 +203,11 @@ class Winograd(Kernel):
     def _blank_gradient(self) -> Array:
         """Room for the gradient of the transformed weights."""
         sides = self.group_outputs, self.group_channels
-        return empty((self.points, self.groups, *(sides[::-1] if self._flips else sides)))
+        return empty((*self.span, self.groups, *(sides[::-1] if self._flips else sides)))
 
     def _store(self, gradient: Array, dw: Array) -> None:
         """From the gradient of the transformed weights to that of the weights."""
-        by_filter = np.moveaxis(gradient, 0, -1)
+        by_filter = np.moveaxis(gradient.reshape(-1, *gradient.shape[2:]), 0, -1)
         if self._flips:
             by_group = dw.reshape(self.groups, self.group_outputs, self.group_channels, -1)
             gemm(by_filter, self._mixer, by_group.swapaxes(1, 2))
@@ -201,11 +218,13 @@ class Winograd(Kernel):
             shares(len(filters), gradient.size),
         )
 
-    def _matrices(self, *, mirrored: bool) -> tuple[list[Array], list[Array]]:
-        """Those of the inputs and those of the outputs, for each axis."""
-        sizes = zip(self.tile, self.window.kernel, strict=True)
-        axes = [transform(m, kernel, mirrored) for m, kernel in sizes]
-        return [axis.inputs for axis in axes], [axis.outputs for axis in axes]
+    def _axes(self, box: Box, sizes: Shape, *, mirrored: bool) -> list[Axis]:
+        return [
+            Axis(slice(tiles.start * m, min(tiles.stop * m, size)), m, kernel, mirrored)
+            for tiles, size, m, kernel in zip(
+                box, self._covered(sizes), self.tile, self.window.kernel, strict=True
+            )
+        ]
 
     @property
     def _mixer(self) -> Array:
@@ -220,31 +239,39 @@ class Winograd(Kernel):
         rows = max(_CHUNK // width, min(_FEWEST_ROWS, 2 * narrow))
         return self.chunks(self._grid(sizes), batch, rows)
 
-    def _in_bands(self, work: Callable[[slice], None], box: Box, batch: int) -> None:
+    def _in_bands(self, work: Callable[[slice], None], axes: list[Axis], batch: int) -> None:
         """Each free thread takes as many of the points down, and all share any that are left."""
-        problem, count, rows = self.problem, self.span[0], prod(extents(box)) * batch
+        problem, (down, across) = self.problem, axes
+        rows = down.count * across.count * batch
         moved = self.points * rows * (problem.channels + problem.outputs)
-        threads = len(shares(rows * count, moved * max(1, self.group_channels // 32)))
-        dealt = count - count % threads
-        if dealt:
-            rounds = min(dealt // threads, -(-moved // (_BAND * threads)))
-            bands = spans(dealt, rounds * threads)
-            for_each(work, [bands[hand] for hand in spans(len(bands), threads)])
-        if dealt < count:
-            work(slice(dealt, count))
-
-    def _points(self, band: slice) -> slice:
-        return slice(band.start * self.span[1], band.stop * self.span[1])
+        threads = len(shares(rows * down.points, moved * max(1, self.group_channels // 32)))
+        hands, left = down.bands(threads, rounds=-(-moved // (_BAND * threads)))
+        for_each(work, hands)
+        for band in left:
+            work(band)
 
     def _by_group(self, tiles: Array, channels: int) -> Array:
-        """(points, groups, tiles * N, channels of a group)"""
-        return tiles.reshape(prod(tiles.shape[:2]), -1, self.groups, channels).swapaxes(1, 2)
+        """From (points..., the grid of tiles, pixel) to (points..., groups, rows, channels)."""
+        return tiles.reshape(*tiles.shape[:-3], -1, self.groups, channels).swapaxes(-2, -3)
 
-    def _multiply(self, tiles: Array, weights: Panels) -> Array:
+    def _multiply(self, tiles: Array, weights: Panels, band: slice, across: Axis) -> Array:
         channels, outputs = weights.inner, weights.columns
         result = empty((*tiles.shape[:4], tiles.shape[4] // channels * outputs))
-        weights.times(self._by_group(tiles, channels), self._by_group(result, outputs))
+        for points, part in across.parts(band):
+            weights[points].times(
+                self._by_group(tiles[part], channels), self._by_group(result[part], outputs)
+            )
         return result
+
+    def _learn(
+        self, diffs: Array, pixels: Array, dw: Array, band: slice, across: Axis, *, adds: bool
+    ) -> None:
+        for points, part in across.parts(band):
+            term = empty(dw[points].shape) if adds else dw[points]
+            self._weight_gradient(diffs[part], pixels[part], term)
+            if adds:
+                add_into(dw[points], dw[points], term)
+            del term
 
     def _weight_gradient(self, diffs: Array, pixels: Array, out: Array) -> None:
         sides = (
@@ -261,6 +288,9 @@ class UnpaddedWinograd(Winograd):
     So the backward pass keeps the forward pass's tiles, and sums where their inputs overlap.
     """
 
+    def _covered(self, sizes: Shape) -> Shape:
+        return tuple(map(mul, self._grid(sizes), self.tile))
+
     def _backward_cost(self, products: int) -> float:
         rows, columns = self._grid(self.window.out)
         (height, width), (t, u) = self.window.size, self.span
@@ -272,22 +302,22 @@ class UnpaddedWinograd(Winograd):
     def backward(
         self, dy: Array, packed: list[Any] | None, learning: Learning | None
     ) -> Array | None:
-        window, whole = self.window, slice(None)
-        inputs, outputs = self._matrices(mirrored=False)
+        window, whole = self.window, slice(0, self.span[0])
         box = tuple(slice(0, count) for count in self._grid(window.out))
-        diffs = Evaluation(dy, box, self.tile, (0, 0), [side.T for side in outputs]).tiles(whole)
+        axes = self._axes(box, window.out, mirrored=False)
+        diffs = Evaluation(dy, axes, None).tiles(whole)
         dx = None
         if learning:
-            pixels = Evaluation(learning.x, box, self.tile, window.pad, inputs).tiles(whole)
-            self._weight_gradient(diffs, pixels, dw := self._blank_gradient())
+            pixels = Evaluation(learning.x, axes, window.pad).tiles(whole)
+            self._learn(diffs, pixels, dw := self._blank_gradient(), whole, axes[1], adds=False)
             self._store(dw, learning.dw)
             del pixels, dw
         if packed is not None:
             down, across = map(
                 overlap_sum, self.tile, window.kernel, window.pad, window.size, extents(box)
             )
-            tiles = self._multiply(diffs, self._transformed(packed[1])).swapaxes(1, 2)
-            tiles = contiguous(tiles).reshape(down.shape[1], across.shape[1], -1)
+            tiles = self._multiply(diffs, self._transformed(packed[1]), whole, axes[1])
+            tiles = contiguous(tiles.swapaxes(1, 2)).reshape(down.shape[1], across.shape[1], -1)
             half = apply_small(across, tiles, empty((len(tiles), len(across), tiles.shape[2])))
             dx = empty((*window.size, dy.shape[2], self.problem.channels))
             apply_small(down, half.reshape(len(half), -1), dx.reshape(len(dx), -1))
@@ -298,23 +328,27 @@ class DepthwiseWinograd(Winograd):
     """With one filter for each channel, the products at each point are element by element."""
 
     def pack(self, weights: Array) -> list[Any]:
-        """(points, 1, C) for both passes."""
-        return [gemm(self._mixer, weights.reshape(len(weights), -1).T)[:, None]] * 2
+        """(points down, points across, 1, C) for both passes."""
+        points = gemm(self._mixer, weights.reshape(len(weights), -1).T)
+        return [points.reshape(*self.span, 1, -1)] * 2
 
-    def _product_cost(self, rows: int) -> float:
+    def _product_cost(self, rows: float) -> float:
         return rows * (MOVE * self.groups + RUN)
 
     def _transformed(self, packed: Any) -> Any:
         return packed
 
-    def _multiply(self, tiles: Array, weights: Any) -> Array:
-        length = as_rows(tiles[0, 0].reshape(-1, self.groups), _DEPTHWISE_ROW).shape[1]
-        rows = tiles.reshape(len(weights), -1, length)
-        do(np.multiply, rows, repeated(weights, length), out=rows)
+    def _multiply(self, tiles: Array, weights: Any, band: slice, across: Axis) -> Array:
+        for points, part in across.parts(band):
+            channels = tiles[part].reshape(*tiles[part].shape[:-3], -1, self.groups)
+            length = as_rows(channels[(0,) * (channels.ndim - 2)], _DEPTHWISE_ROW).shape[1]
+            rows = channels.reshape(*channels.shape[:-2], -1, length)
+            do(np.multiply, rows, repeated(weights[points], length), out=rows)
         return tiles
 
     def _weight_gradient(self, diffs: Array, pixels: Array, out: Array) -> None:
-        shape = len(out), -1, diffs.shape[-1]
-        sums = empty((len(out), shape[2]))
-        do(np.einsum, "ptc,ptc->pc", diffs.reshape(shape), pixels.reshape(shape), out=sums)
-        summed(sums.reshape(len(out), -1, 1, self.groups), out.reshape(len(out), 1, -1))
+        *points, _, _, pixel = diffs.shape
+        sums = empty((*points, pixel))
+        sides = (tiles.reshape(*points, -1, pixel) for tiles in (diffs, pixels))
+        do(np.einsum, "...tc,...tc->...c", *sides, out=sums)
+        summed(sums.reshape(*points, -1, 1, self.groups), out.reshape(*points, 1, -1))
