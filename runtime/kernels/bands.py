@@ -6,11 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from ..arrays import Array, constant_array, empty
-from ..tape import do
 from ..threads import parallel, shares
-from .gemm import small_products
-
-_RUN = 1 << 15  # Columns in one product: BLAS is quickest on small ones.
+from .gemm import apply_small, small_products
 
 
 class Band:
@@ -41,10 +38,8 @@ class Band:
         out = empty((len(array), self.shape[transposed], array.shape[2]))
 
         def multiply(share: slice) -> None:
-            for start in range(share.start, share.stop, _RUN):
-                run = slice(start, min(start + _RUN, share.stop))
-                for rows, span, matrix in self._transposed_blocks if transposed else self._blocks:
-                    do(np.matmul, matrix, array[:, span, run], out=out[:, rows, run])
+            for rows, span, matrix in self._transposed_blocks if transposed else self._blocks:
+                apply_small(matrix, array[:, span, share], out[:, rows, share])
 
         parallel(multiply, shares(array.shape[2], array.size))
         return out

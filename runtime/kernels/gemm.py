@@ -29,9 +29,12 @@ def favours_small_products() -> bool:
 
 def gemm(left: Array, right: Array, out: Array | None = None) -> Array:
     """(..., M, K) times (..., K, N), on the free threads."""
+    return shared(_multiply, left, right, out)
+
+
+def _multiply(left: Array, right: Array, out: Array) -> None:
     # With an inner axis of 1, matmul would not call BLAS.
-    multiply = np.multiply if left.shape[-1] == 1 else np.matmul
-    return shared(lambda a, b, c: do(multiply, a, b, out=c), left, right, out)
+    do(np.multiply if left.shape[-1] == 1 else np.matmul, left, right, out=out)
 
 
 def shared(
@@ -67,9 +70,9 @@ def apply_small(matrix: Array, source: Array, out: Array) -> Array:
             array[..., : count * step].reshape(*array.shape[:-1], count, step).swapaxes(-2, -3)
             for array in (source, out)
         )
-        do(np.matmul, matrix, sources, out=results)
+        _multiply(matrix, sources, results)
     if rest:
-        do(np.matmul, matrix, source[..., -rest:], out=out[..., -rest:])
+        _multiply(matrix, source[..., -rest:], out[..., -rest:])
     return out
 
 

@@ -31,6 +31,7 @@ _IDENTITY = constant_array(np.eye(16))
 
 class _Piece(NamedTuple):
     inner: slice
+    before: int  # How many panels lie to its left.
     start: int  # Its first column.
     panels: Array  # (..., panels, inner, columns of one panel)
 
@@ -76,25 +77,34 @@ class Panels:
         if self._matrix is not None:
             return gemm(left, self._matrix, out)
         result = empty((*left.shape[:-1], self.columns)) if out is None else out
-        rows, count = left.shape[-2], -(-self.columns // self._width)
+        rows, last = left.shape[-2], self._pieces[-1]
+        count = last.before + last.panels.shape[-3]
         threads = len(shares(max(rows, count), result.size * left.shape[-1] // 16))
         whole, stack = slice(None), self._pieces[0].panels
         if threads == 1:
             jobs = [(whole, whole, slice(0, count))]
         elif stack.ndim - 1 == left.ndim > 2 and len(left) == len(stack) >= 4 * threads:
             jobs = [(sheets, whole, slice(0, count)) for sheets in spans(len(left), threads)]
-        elif rows < self.columns and (count % threads == 0 or count > max(threads, rows // 12)):
-            jobs = [(whole, whole, panels) for panels in spans(count, min(count, threads))]
+        elif rows < self.columns and self._deals_panels(count, threads, rows):
+            jobs = [(whole, whole, panels) for panels in spans(count, threads)]
         else:
             jobs = [(whole, span, slice(0, count)) for span in spans(rows, min(rows, threads))]
         parallel(lambda job: self._times(left, result, *job), jobs)
         return result
 
+    def _deals_panels(self, count: int, threads: int, rows: int) -> bool:
+        """The last two may overlap, and then one thread must get both."""
+        if count <= threads:
+            return self.columns == threads * self._width
+        return count % threads == 0 or count > rows // 12
+
     def _cut(self, matrix: Array) -> Iterator[_Piece]:
+        before = 0
         for start, count, width in panel_runs(self.columns, self._width):
             blocks = as_panels(matrix[..., start : start + count * width], width)
             for inner in spans(self.inner, -(-self.inner // _DEEPEST)):
-                yield _Piece(inner, start, blocks[..., inner, :])
+                yield _Piece(inner, before, start, blocks[..., inner, :])
+            before += count
 
     def _times(self, left: Array, out: Array, sheets: slice, rows: slice, wanted: slice) -> None:
         """One thread's part: of the first axis, of the rows, and of the panels."""
@@ -102,8 +112,7 @@ class Panels:
         room = 2 * CACHED if left.shape[-2] <= 16 else CACHED  # So few rows leave more of it.
         most = max(1, room // (self._pieces[0].inner.stop * self._width))
         for first in range(wanted.start, wanted.stop, most):
-            for inner, start, panels in self._pieces:
-                before = start // self._width
+            for inner, before, start, panels in self._pieces:
                 low, high = (max(0, i - before) for i in (first, min(first + most, wanted.stop)))
                 group = panels[sheets][..., low:high, :, :]
                 if group.size:
@@ -121,7 +130,16 @@ def as_panels(matrix: Array, width: int) -> Array:
 
 
 def panel_runs(columns: int, width: int) -> list[tuple[int, int, int]]:
-    """The first column, number and width of each run of panels. The last may be wider."""
+    """The first column, number and width of each run of panels.
+
+    BLAS is quicker on whole vectors than on fewer columns, so the last may overlap the one before.
+    """
+    odd = columns % PANEL
+    last = next(size for size in (0, 16, 32, PANEL) if size >= odd)
+    if odd < last < columns and not 32 < odd <= 40:
+        return [*panel_runs(columns - odd, width), (columns - last, 1, last)]
+    if 48 < columns < PANEL:
+        return [(0, 1, 32), (columns - 32, 1, 32)]
     count, rest = divmod(columns, width)
     if count and 0 < rest <= width // 2:
         count, rest = count - 1, rest + width
@@ -135,11 +153,12 @@ def _packed(panels: Array) -> Array:
 def row_major(matrices: Array) -> Array:
     """`contiguous`. A product with the identity transposes twice as fast, but makes NaN of inf."""
     *leading, rows, columns = matrices.shape
-    if matrices.flags.c_contiguous or matrices.strides[-2] != matrices.itemsize or rows % 16:
+    if matrices.flags.c_contiguous or matrices.strides[-2] != matrices.itemsize or rows < 16:
         return contiguous(matrices)
     result = empty(matrices.shape)
-    sources, targets = (array.reshape(*leading, -1, 16, columns) for array in (matrices, result))
-    gemm(_IDENTITY.T, sources, targets)
+    for run in [slice(rows - rows % 16), slice(-16, None)][: 1 + (rows % 16 > 0)]:
+        blocks = (x[..., run, :].reshape(*leading, -1, 16, columns) for x in (matrices, result))
+        gemm(_IDENTITY.T, *blocks)
     return result
 
 

@@ -7,7 +7,7 @@ evaluated at t points, multiplied point by point with the weights, and interpola
 from collections.abc import Callable, Sequence
 from functools import reduce
 from math import inf, prod
-from operator import add, mul
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,8 @@ def tiles_for(window: Window) -> list[Shape]:
 class Winograd(Kernel):
     """A band of points goes through the transform across, the products and the transform back."""
 
+    shortens_tiles = True
+
     def __init__(self, problem: Problem, tile: Shape) -> None:
         super().__init__(problem)
         self.tile = tile
@@ -118,6 +120,8 @@ class Winograd(Kernel):
     def _covered(self, sizes: Shape) -> Shape:
         """The outputs that are computed: whole tiles, unless a short last one saves enough."""
         (rows, columns), (t, u) = self._grid(sizes), self.span
+        if not self.shortens_tiles:
+            return rows * self.tile[0], columns * self.tile[1]
         row = self._product_cost(self.problem.batch) - self._product_cost(0)
         row += MOVE * self.problem.batch * (self.problem.channels + self.problem.outputs)
         return tuple(
@@ -288,8 +292,7 @@ class UnpaddedWinograd(Winograd):
     So the backward pass keeps the forward pass's tiles, and sums where their inputs overlap.
     """
 
-    def _covered(self, sizes: Shape) -> Shape:
-        return tuple(map(mul, self._grid(sizes), self.tile))
+    shortens_tiles = False
 
     def _backward_cost(self, products: int) -> float:
         rows, columns = self._grid(self.window.out)
@@ -327,6 +330,8 @@ class UnpaddedWinograd(Winograd):
 class DepthwiseWinograd(Winograd):
     """With one filter for each channel, the products at each point are element by element."""
 
+    shortens_tiles = False  # Its calls are too brief to be split.
+
     def pack(self, weights: Array) -> list[Any]:
         """(points down, points across, 1, C) for both passes."""
         points = gemm(self._mixer, weights.reshape(len(weights), -1).T)
@@ -339,11 +344,9 @@ class DepthwiseWinograd(Winograd):
         return packed
 
     def _multiply(self, tiles: Array, weights: Any, band: slice, across: Axis) -> Array:
-        for points, part in across.parts(band):
-            channels = tiles[part].reshape(*tiles[part].shape[:-3], -1, self.groups)
-            length = as_rows(channels[(0,) * (channels.ndim - 2)], _DEPTHWISE_ROW).shape[1]
-            rows = channels.reshape(*channels.shape[:-2], -1, length)
-            do(np.multiply, rows, repeated(weights[points], length), out=rows)
+        length = as_rows(tiles[0, 0].reshape(-1, self.groups), _DEPTHWISE_ROW).shape[1]
+        rows = tiles.reshape(*tiles.shape[:2], -1, length)
+        do(np.multiply, rows, repeated(weights[band], length), out=rows)
         return tiles
 
     def _weight_gradient(self, diffs: Array, pixels: Array, out: Array) -> None:

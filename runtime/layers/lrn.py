@@ -32,18 +32,16 @@ class LRN(Layer):
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         x = self._units(bottoms[0])
         y = reuse(x)
-        if context.differentiated:
-            context.saved = empty(x.shape)
 
-        def normalise(block: Index) -> None:
+        def normalise(block: Index) -> Array | None:
             squares = do(np.square, x[block], out=empty(x[block].shape))
             means = self._means(squares, self.spec.alpha)
-            base = context.saved[block] if context.differentiated else means
-            do(np.add, means, self.spec.k, out=base)
-            del means
+            base = do(np.add, means, self.spec.k, out=means)
             do(np.divide, x[block], self._power(base, out=squares), out=y[block])
+            return base if context.differentiated else None
 
-        parallel(normalise, self._blocks(x))
+        blocks = self._blocks(x)
+        context.saved = list(zip(blocks, parallel(normalise, blocks), strict=True))
         return [y]
 
     def backward(
@@ -52,16 +50,16 @@ class LRN(Layer):
         x, dy = self._units(bottoms[0]), self._units(diffs[0])
         dx = reuse(dy)
 
-        def differentiate(block: Index) -> None:
-            base, spare = context.saved[block], empty(x[block].shape)
-            direct = do(np.divide, dy[block], self._power(base, out=spare), out=dx[block])
-            do(np.divide, direct, base, out=spare)
+        def differentiate(block: Index, base: Array) -> None:
+            direct = self._power(base, out=empty(base.shape))
+            do(np.divide, dy[block], direct, out=direct)
+            spare = do(np.divide, direct, base, out=empty(base.shape))
             do(np.multiply, spare, x[block], out=spare)
             shared = self._means(spare, -2 * self.spec.alpha * self.spec.beta)
             do(np.multiply, shared, x[block], out=shared)
-            do(np.add, direct, shared, out=direct)
+            do(np.add, direct, shared, out=dx[block])
 
-        parallel(differentiate, self._blocks(x))
+        parallel(lambda saved: differentiate(*saved), context.saved)
         return [dx]
 
     def _units(self, array: Array) -> Array:
