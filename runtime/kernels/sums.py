@@ -1,6 +1,6 @@
 """Products that sum over the positions of a batch, as the gradients of weights do."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import prod
 
 import numpy as np
@@ -22,19 +22,27 @@ _SHALLOW = 1024  # Up to this inner axis, small products beat a large one with a
 
 def summed_products(left: Array, right: Array, out: Array | None = None) -> Array:
     """`gemm`, where the left side is usually a transposed view."""
+    method = _method(left, right)
+    return shared(method, left, right, out) if method else gemm(left, right, out)
+
+
+def left_side(left: Array, right: Array) -> Array:
+    """In the form that `summed_products` would give it, so that several can share that work."""
+    return row_major(left) if _method(left, right) is _with_panels else left
+
+
+def _method(left: Array, right: Array) -> Callable[[Array, Array, Array], None] | None:
     (rows, inner), columns = left.shape[-2:], right.shape[-1]
     is_row_major = right.strides[-1] == right.itemsize
     if inner * rows * columns <= SMALL_PRODUCT or inner == 1 or not favours_small_products():
-        return gemm(left, right, out)
+        return None
     room = _IN_PLACE if inner <= 3 * _RUN else _IN_PLACE // 2
     is_narrow = columns <= _NARROW and (rows <= 2 * _NARROW or inner <= _RUN)
     if is_row_major and is_narrow and inner * columns <= room:
-        return shared(_in_place, left, right, out)
+        return _in_place
     if rows * columns <= _SMALL_RESULT:
-        return shared(_in_short_runs, left, right, out)
-    if inner <= _SHALLOW:
-        return shared(_with_panels, left, right, out)
-    return gemm(left, right, out)
+        return _in_short_runs
+    return _with_panels if inner <= _SHALLOW else None
 
 
 def _in_place(left: Array, right: Array, out: Array) -> None:

@@ -13,7 +13,7 @@ from ..kernels.channels import affine, channel_sums, in_blocks
 from ..kernels.copying import contiguous, zeros
 from ..kernels.gemm import favours_small_products, gemm
 from ..kernels.panels import WORTH_PANELS, Panels, product
-from ..kernels.sums import summed, summed_products
+from ..kernels.sums import left_side, summed, summed_products
 from ..tape import do, put
 from ..threads import parallel, shares, spans
 from .base import Array, Context, Diffs, Layer, Param
@@ -127,8 +127,10 @@ class Recurrent(Layer):
 
         parallel(unwind, self._shares())
         gate_diffs = _rows(step_diffs)
-        _learn(self._recurrent_weights, trace.recalled, gate_diffs, context)
-        _learn(self.params[0], bottoms[0], gate_diffs, context)
+        turned = left_side(gate_diffs.T, _rows(trace.recalled)).T
+        _learn(self._recurrent_weights, trace.recalled, turned, context)
+        _learn(self.params[0], bottoms[0], turned, context)
+        del turned
         context.accumulate(self.params[1], channel_sums(gate_diffs))
         gradients: list[Array | None] = [None] * len(bottoms)
         if self.node.propagate_down[0]:
