@@ -22,7 +22,7 @@ from .gemm import (
     small_products,
 )
 
-_DEEPEST = 2048  # A longer inner axis is cut, or too few rows would fit a small product.
+_DEEPEST = 1952  # A longer inner axis is cut, so that eight rows fit a small product.
 WORTH_PANELS = 48  # Rows of a product that repay rearranging weights which change.
 _LARGE = 80_000  # Weights.
 _SHORT = 128  # A side of the weights that is too short to repay `thin_product`.
