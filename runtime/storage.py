@@ -47,6 +47,13 @@ class Storage:
     def touch(self) -> None:
         self._version += 1
 
+    def move(self, home: Array, *, keep: bool) -> None:
+        """Go on in a flat array of zeros, unless a user holds the present one."""
+        if not self.held:
+            before, self.array = self.array, home.reshape(self.array.shape)
+            if keep:
+                self.array[...] = before
+
 
 class Dimensions:
     """What pycaffe's blobs say about their shape."""
@@ -92,6 +99,9 @@ class _Weights:
             self._fill(self._storage.array)
             self._fill = None
         return self._storage
+
+    def move(self, home: Array) -> None:
+        self._storage.move(home, keep=self._fill is None)
 
     def overwritten(self) -> Array:
         self._fill = None
@@ -170,6 +180,11 @@ class Param(Dimensions):
         if prod(shape) != self.count:
             Param.__init__(self, shape, None, self.lr_mult, self.decay_mult)
         self.shape = shape
+
+    def move(self, values: Array, gradient: Array) -> None:
+        """Before the first pass: take up other memory, if that can be done."""
+        self._weights.move(values)
+        self._gradient.move(gradient, keep=not self.is_cleared)
 
     def arrays(self) -> list[Array]:
         """The memory of the values and the gradient."""

@@ -3,14 +3,15 @@
 A block is small enough to stay in the cache through all of a rule's passes.
 """
 
-from collections.abc import Sequence
 from math import sqrt
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ..arrays import Array, constant_array, empty
-from ..tape import do
+from ..tape import do, put
+
+Factor = Array | float
 
 
 class Rule:
@@ -19,6 +20,7 @@ class Rule:
     type: ClassVar[str]
     # For each array of history that a parameter has, whether it holds squares.
     squares: ClassVar[tuple[bool, ...]]
+    mixes_history = False  # Whether its `mixture` takes anything from the first of them.
     step_is_history = False  # Then `apply` leaves the step in the first history, and only there.
 
     def __init_subclass__(cls) -> None:
@@ -34,13 +36,18 @@ class Rule:
         """A factor of the rate."""
         return 1
 
-    def apply(self, gradient: Array, history: Sequence[Array], rate: Array) -> None:
+    def mixture(self, rate: Factor) -> list[tuple[Factor, float]]:
+        """The sums that the rule starts from, as factors of the gradient and the first history."""
+        return [(1, 0)]
+
+    def apply(self, mixed: Array, history: Array, rate: Array, out: Array) -> Array:
+        """Given those sums, which it may write over, return the step and leave it in `out`."""
         raise NotImplementedError
 
-    def _divide_by_root(self, values: Array, squares: Array, rate: Array, out: Array) -> None:
+    def _divide_by_root(self, values: Array, squares: Array, rate: Array, out: Array) -> Array:
         roots = do(np.sqrt, squares, out=empty(squares.shape))
         do(np.divide, values, do(np.add, roots, self.delta, out=roots), out=out)
-        scale(out, rate)
+        return _scale(out, rate)
 
 
 RULES: dict[str, type[Rule]] = {}
@@ -49,96 +56,89 @@ RULES: dict[str, type[Rule]] = {}
 class SGD(Rule):
     type = "SGD"
     squares = (False,)
-    step_is_history = True
+    mixes_history = step_is_history = True
 
-    def apply(self, gradient: Array, history: Sequence[Array], rate: Array) -> None:
-        scale(gradient, rate)
-        scale(history[0], self.momentum)
-        do(np.add, history[0], gradient, out=history[0])
+    def mixture(self, rate: Factor) -> list[tuple[Factor, float]]:
+        return [(rate, self.momentum)]
+
+    def apply(self, mixed: Array, history: Array, rate: Array, out: Array) -> Array:
+        return put(history[0], mixed[0])
 
 
 class Nesterov(SGD):
     type = "Nesterov"
     step_is_history = False
 
-    def apply(self, gradient: Array, history: Sequence[Array], rate: Array) -> None:
-        super().apply(gradient, history, rate)
-        add_multiple(gradient, history[0], self.momentum, gradient)
+    def mixture(self, rate: Factor) -> list[tuple[Factor, float]]:
+        return [*super().mixture(rate), ((1 + self.momentum) * rate, self.momentum**2)]
+
+    def apply(self, mixed: Array, history: Array, rate: Array, out: Array) -> Array:
+        super().apply(mixed, history, rate, out)
+        return put(out, mixed[1])
 
 
 class AdaGrad(Rule):
     type = "AdaGrad"
     squares = (True,)
 
-    def apply(self, gradient: Array, history: Sequence[Array], rate: Array) -> None:
-        (total,) = history
-        do(np.add, total, do(np.square, gradient, out=empty(total.shape)), out=total)
-        self._divide_by_root(gradient, total, rate, out=gradient)
+    def apply(self, mixed: Array, history: Array, rate: Array, out: Array) -> Array:
+        (gradient,), (total,) = mixed, history
+        do(np.add, total, do(np.square, gradient, out=out), out=total)
+        return self._divide_by_root(gradient, total, rate, out)
 
 
 class RMSProp(Rule):
     type = "RMSProp"
     squares = (True,)
 
-    def apply(self, gradient: Array, history: Sequence[Array], rate: Array) -> None:
-        (mean_square,) = history
+    def apply(self, mixed: Array, history: Array, rate: Array, out: Array) -> Array:
+        (gradient,), (mean_square,) = mixed, history
         _track_square(mean_square, gradient, self.rms_decay)
-        self._divide_by_root(gradient, mean_square, rate, out=gradient)
+        return self._divide_by_root(gradient, mean_square, rate, out)
 
 
 class AdaDelta(Rule):
     type = "AdaDelta"
     squares = (True, True)
 
-    def apply(self, gradient: Array, history: Sequence[Array], rate: Array) -> None:
-        of_gradients, of_steps = history
+    def apply(self, mixed: Array, history: Array, rate: Array, out: Array) -> Array:
+        (gradient,), (of_gradients, of_steps) = mixed, history
         _track_square(of_gradients, gradient, self.momentum)
         ratio = do(np.add, of_steps, self.delta, out=empty(gradient.shape))
-        do(
-            np.divide,
-            ratio,
-            do(np.add, of_gradients, self.delta, out=empty(ratio.shape)),
-            out=ratio,
-        )
-        scale(gradient, do(np.sqrt, ratio, out=ratio))
+        do(np.divide, ratio, do(np.add, of_gradients, self.delta, out=out), out=ratio)
+        do(np.multiply, gradient, do(np.sqrt, ratio, out=ratio), out=out)
         del ratio
-        _track_square(of_steps, gradient, self.momentum)
-        scale(gradient, rate)
+        _track_square(of_steps, out, self.momentum)
+        return _scale(out, rate)
 
 
 class Adam(Rule):
     type = "Adam"
     squares = (False, True)
+    mixes_history = True
 
     def correction(self, iteration: int) -> float:
         steps = iteration + 1
         return float(sqrt(abs(1 - self.momentum2**steps)) / np.float32(1 - self.momentum**steps))
 
-    def apply(self, gradient: Array, history: Sequence[Array], rate: Array) -> None:
-        mean, mean_square = history
+    def mixture(self, rate: Factor) -> list[tuple[Factor, float]]:
+        return [(1, 0), (1 - self.momentum, self.momentum)]
+
+    def apply(self, mixed: Array, history: Array, rate: Array, out: Array) -> Array:
+        (gradient, new_mean), (mean, mean_square) = mixed, history
         _track_square(mean_square, gradient, self.momentum2)
-        scale(mean, self.momentum)
-        add_multiple(mean, gradient, 1 - self.momentum, mean)
-        self._divide_by_root(mean, mean_square, rate, out=gradient)
+        return self._divide_by_root(put(mean, new_mean), mean_square, rate, out)
 
 
-def scale(array: Array, factor: Array | float) -> None:
-    do(np.multiply, array, _operand(factor), out=array)
-
-
-def add_multiple(values: Array, others: Array, factor: float, out: Array) -> Array:
-    term = empty(out.shape) if out is values else out
-    do(np.add, values, do(np.multiply, others, _operand(factor), out=term), out=out)
-    return out
-
-
-def _operand(factor: Array | float) -> Array:
-    """NumPy would convert a number at every call, while it holds the interpreter's lock."""
-    return factor if isinstance(factor, np.ndarray) else constant_array(np.asarray(factor))
+def _scale(array: Array, factor: Factor) -> Array:
+    # NumPy would convert a number at every call, while it holds the interpreter's lock.
+    operand = factor if isinstance(factor, np.ndarray) else constant_array(np.asarray(factor))
+    do(np.multiply, array, operand, out=array)
+    return array
 
 
 def _track_square(average: Array, values: Array, decay: float) -> None:
     squares = do(np.square, values, out=empty(values.shape))
-    scale(squares, 1 - decay)
-    scale(average, decay)
+    _scale(squares, 1 - decay)
+    _scale(average, decay)
     do(np.add, average, squares, out=average)

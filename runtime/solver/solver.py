@@ -99,12 +99,12 @@ class Solver:
         if self.param.debug_info:
             net_options["keep"] = None
         self.net = Net(setup.train, rank=group.rank, ranks=group.size, **net_options)
+        self._updater = Updater(self.net, self.param, RULES[self.type or self.param.type])
         graphs = filter(None, setup.tests if group.rank == 0 else ())
         self.test_nets = [Net(graph, **net_options) for graph in graphs]
         self.loaded = self._load(self._listed_weights() if weights is None else weights)
         for net in self.test_nets:
             net.share_with(self.net)
-        self._updater = Updater(self.net, self.param, RULES[self.type or self.param.type])
 
     @property
     def lr(self) -> float:

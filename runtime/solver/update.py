@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from math import sqrt
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,18 +10,19 @@ import numpy as np
 from protolint.errors import ProtolintError
 from protolint.report.numbers import short_bytes
 
-from ..arrays import Arena, Array, aligned_zeros, empty
+from ..arrays import Arena, Array, aligned_zeros, empty, same_view
 from ..engine.memory import memory_limit
+from ..kernels.gemm import gemm
 from ..net import Net
-from ..tape import Phase, Tape, do
+from ..storage import Param
+from ..tape import Phase, Tape, do, put
 from ..threads import aligned_spans, balanced, for_each
-from .rules import Rule, add_multiple, scale
+from .rules import Rule
 
 log = logging.getLogger(__name__)
 
-_BLOCK = 70_000  # Elements that stay in the cache through all of a rule's passes.
+_BLOCK = 40_000  # Elements that stay in the cache through all of a rule's passes.
 _CALLS = 10_000  # Elements that take as long as the calls for one block.
-_SETTINGS = attrgetter("weight_decay", "regularization_type", "clip_gradients", "iter_size")
 
 
 class Updater:
@@ -37,13 +37,18 @@ class Updater:
                 f"{net.graph.net.origin.path}: its weights, gradients and {rule.type} history "
                 f"need {short_bytes(needed)} of memory, which this machine does not have"
             )
+        self._stacks = [_stack(blob, len(rule.squares)) for blob in net.learnable_params]
         # In Caffe's order: every parameter's first array, then every parameter's second.
         self.history = [
-            aligned_zeros(blob.shape) for _ in rule.squares for blob in net.learnable_params
+            stack[2 + index].reshape(blob.shape)
+            for index in range(len(rule.squares))
+            for stack, blob in zip(self._stacks, net.learnable_params, strict=True)
         ]
         self._moving = self._find_moving()
-        # What changes between repeats of the tape: the gradients' factor, then each blob's rate.
-        self._factors = np.ones(1 + len(net.learnable_params), np.float32)
+        # What changes between repeats of the tape: each blob's rate, and its rule's `mixture` as
+        # the factors of its weights, its gradient and its history.
+        self._rates = np.zeros(len(self._stacks), np.float32)
+        self._mixtures = np.zeros((len(self._stacks), len(rule(param).mixture(1)), 3), np.float32)
         self._arenas = [Arena(smallest=1) for _ in range(net.threads)]
         self._phases: list[Phase] = []
         self._recorded: object = None  # The settings under which the tape was made.
@@ -64,40 +69,47 @@ class Updater:
             blob.settle_gradient()
             blob.touch()
         with team.working():
-            self._factors[0] = self._clipping() / param.iter_size
-            rate *= rule.correction(iteration)
-            self._factors[1:] = [rate * blob.lr_mult for blob in blobs]
-            settings = _SETTINGS(param), vars(rule), [(b.binding, b.decay_mult) for b in moving]
+            decays = [param.weight_decay * blob.decay_mult for blob in blobs]
+            self._set_factors(rule, rate * rule.correction(iteration), decays)
+            settings = param.regularization_type, vars(rule), decays, [b.binding for b in moving]
             if settings == self._recorded:
                 team.repeat(self._phases)
             else:
-                lasting = [self._factors, *self.history, *(a for b in moving for a in b.arrays())]
+                arrays = [array for blob in moving for array in blob.arrays()]
+                lasting = [self._rates, self._mixtures, *self._stacks, *arrays]
                 tape = Tape(self._arenas, self._arenas, lasting)
                 with tape.lanes[0].noting():
-                    self._update(rule)
+                    self._update(rule, decays)
                 assert tape.is_kept
                 self._phases, self._recorded = tape.finish(), settings
         if rule.step_is_history:
             for index in self._moving:
                 blobs[index].defer_gradient(self.history[index])
 
-    def _update(self, rule: Rule) -> None:
-        param, blobs = self._param, self._net.learnable_params
+    def _set_factors(self, rule: Rule, rate: float, decays: list[float]) -> None:
+        self._rates[...] = [rate * blob.lr_mult for blob in self._net.learnable_params]
+        share = self._clipping() / self._param.iter_size
+        for index, (of_total, of_history) in enumerate(rule.mixture(self._rates)):
+            weights, gradient, history = self._mixtures[:, index].T
+            np.multiply(of_total, decays, out=weights)
+            gradient[...], history[...] = of_total * share, of_history
+
+    def _update(self, rule: Rule, decays: list[float]) -> None:
+        blobs, is_l1 = self._net.learnable_params, self._param.regularization_type == "L1"
 
         def update(index: int, span: slice) -> None:
-            blob = blobs[index]
-            arrays = blob.value, blob.gradient, *self.history[index :: len(blobs)]
-            weights, gradient, *history = (array.reshape(-1)[span] for array in arrays)
-            if param.clip_gradients >= 0 or param.iter_size != 1:
-                scale(gradient, self._factors[0, ...])
-            if decay := param.weight_decay * blob.decay_mult:
-                is_l1 = param.regularization_type == "L1"
-                pull = do(np.sign, weights, out=empty(weights.shape)) if is_l1 else weights
-                # A gradient that is left as it is need not be written back to the memory.
-                total = empty(weights.shape) if rule.step_is_history else gradient
-                gradient = add_multiple(gradient, pull, decay, total)
-            rule.apply(gradient, history, self._factors[1 + index, ...])
-            do(np.subtract, weights, history[0] if rule.step_is_history else gradient, out=weights)
+            blob, rows = blobs[index], self._stacks[index][:, span]
+            weights, gradient = (array.reshape(-1)[span] for array in (blob.value, blob.gradient))
+            terms = rows[: 2 + rule.mixes_history]
+            if is_l1 or not (same_view(terms[0], weights) and same_view(terms[1], gradient)):
+                terms = empty(terms.shape)
+                do(np.sign if is_l1 else np.positive, weights, out=terms[0])
+                for term, source in zip(terms[1:], (gradient, rows[2]), strict=False):
+                    put(term, source)
+            first = 0 if decays[index] else 1
+            mixed = gemm(self._mixtures[index, :, first : len(terms)], terms[first:])
+            step = rule.apply(mixed, rows[2:], self._rates[index, ...], gradient)
+            do(np.subtract, weights, step, out=weights)
 
         pieces = [
             (index, span)
@@ -132,3 +144,11 @@ class Updater:
             *(norm, limit, limit / norm),
         )
         return limit / norm
+
+
+def _stack(blob: Param, histories: int) -> Array:
+    """Weights, gradient and history as the rows of a matrix, which one product reads together."""
+    # An odd number of cache lines apart, the rows do not evict each other.
+    rows = aligned_zeros((2 + histories, 16 * (-(-blob.count // 16) | 1)))[:, : blob.count]
+    blob.move(rows[0], rows[1])
+    return rows
