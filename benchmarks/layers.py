@@ -1,4 +1,4 @@
-"""Each layer type alone, forward and backward, on a small and a large input."""
+"""Each layer type, forward and backward, on a small and a large input."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,6 +7,7 @@ from benchmarks.harness import Bench, Comparison
 from benchmarks.nets import Model
 
 _SIZES = {"small": (4, 16, 14, 14), "large": (16, 64, 56, 56)}
+_COPIES = 20  # Of a small layer in one net, which then share what a pass costs by itself.
 _FILLED = {"weight_filler": {"type": "xavier"}}
 
 # Types that take one image, by the name of the row.
@@ -105,14 +106,31 @@ def _cases(shape: tuple[int, int, int, int]) -> Iterator[tuple[str, Model]]:
         yield kind, net
 
 
+def _side_by_side(model: Model, copies: int) -> Model:
+    """Each copy of the layer has inputs of its own."""
+    net = Model()
+    net.inputs.clear()
+    for copy in range(copies):
+        for name, shape in model.inputs.items():
+            net.input(f"{name}/{copy}", *shape, classes=model.classes.get(name, 0))
+        for layer in model.layers:
+            blobs = {side: [f"{name}/{copy}" for name in layer[side]] for side in ("bottom", "top")}
+            net.layers.append({**layer, **blobs, "name": f"{layer['name']}/{copy}"})
+    return net
+
+
 def run(bench: Bench) -> None:
     with bench.workers("Caffe") as workers:
-        for size, shape in _SIZES.items():
-            table = Comparison(f"Layer, {size}: {Model(*shape).input_text}", "ms", list(workers))
+        for size, copies in ("small", 1), ("small", _COPIES), ("large", 1):
+            shape, among = _SIZES[size], f"one of {copies}" if copies > 1 else "alone"
+            heading = f"Layer, {size}, {among}: {Model(*shape).input_text}"
+            table = Comparison(heading, "ms", list(workers))
             for name, model in _cases(shape):
                 kind = name.split()[0]
                 if bench.wants(kind):
-                    backward = kind not in _NO_BACKWARD
-                    job = bench.job(model, "layer", seconds=bench.seconds / 3, backward=backward)
-                    table.add(name, {peer: w.ask(job)["ms"] for peer, w in workers.items()})
+                    options = {"seconds": bench.seconds / 3, "backward": kind not in _NO_BACKWARD}
+                    job = bench.job(_side_by_side(model, copies), "layer", **options)
+                    table.add(
+                        name, {peer: w.ask(job)["ms"] / copies for peer, w in workers.items()}
+                    )
             table.add_mean()

@@ -128,7 +128,7 @@ def draw_on(arena: Arena | None) -> Arena | None:
 
 
 @contextmanager
-def drawing_on(arena: Arena) -> Iterator[None]:
+def drawing_on(arena: Arena | None) -> Iterator[None]:
     previous = draw_on(arena)
     try:
         yield

@@ -2,12 +2,11 @@
 
 from math import prod
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from protolint.errors import ProtolintError
 
-from ..arrays import Array, Shape, empty, frozen
+from ..arrays import Arena, Array, Shape, drawing_on, empty, frozen
 from ..kernels.copying import copy_into
 from ..storage import Dimensions, Storage
 from .values import Tensor, Value
@@ -18,6 +17,7 @@ class Mirror:
 
     def __init__(self, tensor: Tensor, default: float) -> None:
         self.tensor = tensor
+        self.home: Arena | None = None  # Memory that tapes can read, which saves them a copy.
         self._default = default
         self._storage: Storage | None = None
         self._version = 0
@@ -34,7 +34,7 @@ class Mirror:
         storage = self._storage
         if storage is None or self._stale or storage.array.shape != shape:
             return
-        if (version := storage.version()) != self._version:
+        if (version := storage.version()) != self._version or (borrow and self.home):
             self._version = version
             array = storage.array
             if not borrow:
@@ -59,7 +59,8 @@ class Mirror:
 
     def _refresh(self, shape: Shape) -> None:
         if self._storage is None or self._storage.array.shape != shape:
-            self._storage = Storage(np.empty(shape, np.float32))
+            with drawing_on(self.home):
+                self._storage = Storage(empty(shape))
         if self.tensor.holds(shape):
             self.tensor.export(self._storage.array)
         else:

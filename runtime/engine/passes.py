@@ -9,6 +9,7 @@ from protolint.errors import ProtolintError
 
 from ..arrays import Shape
 from ..layers.base import Layer
+from ..layers.convolution import Convolution
 from ..threads import Team
 from .executor import Executor
 from .plan import Planner, Step
@@ -29,8 +30,11 @@ class Passes:
         self._plan()
         self._planned_shapes: list[Shape] | None = wiring.shapes()
         self._backward_reached: int | None = None
+        inputs = [step for step in self._steps if step.layer.user_tops]
+        for step in inputs:
+            for position in step.layer.user_tops:
+                self._lend_in_place(step.tops[position])
         with team.working():
-            inputs = [step for step in self._steps if step.layer.user_tops]
             self.executor.forward(ForwardSchedule(inputs, wiring, fills_inputs=True))
 
     def reshape(self, start: int = 0) -> None:
@@ -60,6 +64,8 @@ class Passes:
                 layer.passes += 1
             for blob, value in whole.named:
                 blob.data_mirror.push(value.data, value.shape)
+            for blob, value in whole.passed_on:
+                blob.data_mirror.tensor = value.data
             return sum(
                 top.node.loss_weight * float(part.sum())
                 for top in whole.losses
@@ -103,6 +109,15 @@ class Passes:
                 yield
         except MemoryError as error:
             raise ProtolintError(f"the net ran out of memory: {error}") from None
+
+    def _lend_in_place(self, value: Value) -> None:
+        """Let tapes read an image where the user writes it, if no view of it would show an edit."""
+        blob = self.wiring.blobs[value.node.name]
+        readers = [self.wiring.layers[self.wiring.index[node]] for node in value.node.readers]
+        if blob.values == [value] and all(
+            isinstance(x, Convolution) and x.strided for x in readers
+        ):
+            blob.data_mirror.home = self.executor.forward_tapes.inputs
 
     def _plan(self) -> None:
         self._steps = self._planner.plan(self._cuts)

@@ -55,8 +55,8 @@ class Recordings:
         self._own = [Arena(smallest=1) for _ in range(team.size)]
         self._in_use = self._own  # One for each thread.
         # For the inputs of all tapes. It is never scratch, so what lies there lasts.
-        self._copies: Arena = forward._copies if forward else Arena(smallest=1)
-        self._readable: list[Arena] = self._own + (forward._readable if forward else [self._copies])
+        self.inputs: Arena = forward.inputs if forward else Arena(smallest=1)
+        self._readable: list[Arena] = self._own + (forward._readable if forward else [self.inputs])
         self._schedule: object = None
         self._was_new = False
         self._expects_repeats = True
@@ -133,7 +133,7 @@ class Recordings:
         return any(arena.alias(array) is not None for arena in self._readable)
 
     def _copy(self, tensor: Tensor, form: Form) -> list[Array]:
-        with drawing_on(self._copies):
+        with drawing_on(self.inputs):
             copies = blank_parts(*form)
         tensor.export(*copies)
         tensor.parts = list(map(frozen, copies))

@@ -39,7 +39,10 @@ class ForwardSchedule:
         first_readers = {value: step for step in steps[::-1] for value in step.bottoms}
         self.copied_at_once = {value for value, step in first_readers.items() if step.repeats}
         written = [top for layer in self.layers for top in wiring.tops[layer.index]]
-        self.named = _by_name(written, wiring)
+        named = _by_name(written, wiring)
+        self.named = [(blob, value) for blob, value in named if value not in self.loaded]
+        # Inputs that it leaves as they are, so that the user's copy stays right.
+        self.passed_on = [(blob, value) for blob, value in named if value in self.loaded]
         self.losses = [top for top in written if top.node.loss_weight]
         self.has_dead_ends = any(map(is_dead_end, self.layers))
 

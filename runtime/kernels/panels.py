@@ -51,7 +51,8 @@ class Panels:
 
         If `lazy`, each product copies a few panels at a time, which then stay in the cache.
         """
-        self.inner, self.columns = matrix.shape[-2:]
+        self.inner: int = matrix.shape[-2]
+        self.columns: int = matrix.shape[-1]
         self._width = PANEL * max(1, 128 // self.inner)
         self._matrix: Array | None = None
         self._pieces: list[_Piece] = []

@@ -58,7 +58,7 @@ class Axis:
     def __init__(self, outputs: slice, m: int, kernel: int, mirrored: bool) -> None:
         self.outputs, self.m, self.points = outputs, m, m + kernel - 1
         whole, rest = divmod(outputs.stop - outputs.start, m)
-        self.count = whole + (rest > 0)
+        self.count: int = whole + (rest > 0)
         self.is_short = rest > 0
         self.common = (rest or m) + kernel - 1  # The points that every tile has.
         self.runs = [

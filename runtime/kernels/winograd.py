@@ -7,7 +7,6 @@ evaluated at t points, multiplied point by point with the weights, and interpola
 from collections.abc import Callable, Sequence
 from functools import reduce
 from math import inf, prod
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -109,7 +108,7 @@ class Winograd(Kernel):
     def _sweep_cost(self, sizes: Shape, products: int) -> float:
         problem, covered = self.problem, self._covered(sizes)
         overlaps = (n * (k - 1) for n, k in zip(self._grid(sizes), self.window.kernel, strict=True))
-        down, across = map(add, covered, overlaps)
+        down, across = (size + more for size, more in zip(covered, overlaps, strict=True))
         rows = down * across * problem.batch / self.points
         channels = problem.outputs + products * problem.channels
         moved = problem.batch * channels * down * (across + covered[1])

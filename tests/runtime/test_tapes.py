@@ -25,6 +25,8 @@ CONVOLUTION = f"convolution_param {{ num_output: 8 kernel_size: 3 pad: 1 {FILLED
 NET = f"""
 layer {{ name: "in" type: "Input" top: "data" top: "other" top: "label" input_param {{
   shape {{ dim: [6, 3, 6, 6] }} shape {{ dim: [6, 8, 6, 6] }} shape {{ dim: 6 }} }} }}
+layer {{ name: "in2" type: "Input" top: "image" input_param {{ shape {{ dim: [6, 2, 6, 6] }} }} }}
+layer {{ name: "look" type: "Convolution" bottom: "image" top: "seen" {CONVOLUTION} }}
 layer {{ name: "shift" type: "Bias" bottom: "data" top: "data" }}
 layer {{ name: "first" type: "Convolution" bottom: "data" top: "a" {CONVOLUTION} }}
 layer {{ name: "norm" type: "BatchNorm" bottom: "a" top: "a" }}
@@ -34,7 +36,8 @@ layer {{ name: "second" type: "Convolution" bottom: "a" top: "b" {CONVOLUTION}
   param {{ name: "shared" }} }}
 layer {{ name: "mvn" type: "MVN" bottom: "b" top: "c" }}
 layer {{ name: "bend" type: "TanH" bottom: "other" top: "other" }}
-layer {{ name: "sum" type: "Eltwise" bottom: "a" bottom: "c" bottom: "other" top: "d" }}
+layer {{ name: "sum" type: "Eltwise" bottom: "a" bottom: "c" bottom: "other" bottom: "seen"
+  top: "d" }}
 layer {{ name: "third" type: "Convolution" bottom: "d" top: "e" {CONVOLUTION}
   param {{ name: "shared" }} }}
 layer {{ name: "drop" type: "Dropout" bottom: "e" top: "e" }}
@@ -56,7 +59,7 @@ actions = st.one_of(
     st.sampled_from([("train",), ("share",), ("edit", "data", "data")]),
     ranges.map(lambda ends: ("forward", *ends)),
     ranges.map(lambda ends: ("backward", *ends[::-1])),
-    st.tuples(st.just("edit"), st.sampled_from(["other", "a", "e"]), st.just("data")),
+    st.tuples(st.just("edit"), st.sampled_from(["other", "image", "a", "e"]), st.just("data")),
     st.tuples(st.just("edit"), st.sampled_from(["a", "e", "loss"]), st.just("diff")),
     st.tuples(st.just("weights"), st.sampled_from(["first", "second", "norm", "fc"])),
     st.tuples(st.just("batch"), st.sampled_from([5, 6])),
@@ -85,6 +88,7 @@ def act(net, seed, action, *details):
             net.blobs[name].reshape(*details, *net.blobs[name].shape[1:])
         net.blobs["label"].data[...] = np.arange(*details) % 3
         act(net, seed, "edit", "other", "data")
+        act(net, seed, "edit", "image", "data")
         act(net, seed, "train")
 
 
@@ -134,7 +138,7 @@ def open_solver(folder, fields=""):
 
 
 def step(solver):
-    for name in ("data", "other"):
+    for name in ("data", "other", "image"):
         act(solver.net, solver.iter, "edit", name, "data")
     solver.step(1)
 
@@ -174,6 +178,7 @@ def test_the_last_step_stays_in_the_diff_through_a_restore(tmp_path):
 def test_a_bad_label_is_named_in_a_repeat_and_the_net_recovers():
     net = open_net(NET, "TEST", seed=1)
     inputs = {"data": normal(6, 3, 6, 6), "other": normal(6, 8, 6, 6)}
+    inputs["image"] = normal(6, 2, 6, 6)
     expected = net.forward(**inputs, label=np.zeros(6))["loss"].item()
     with pytest.raises(ProtolintError, match="got the label 7"):
         net.forward(**inputs, label=np.full(6, 7))
@@ -198,6 +203,38 @@ def test_a_failure_while_recording_leaves_the_inputs_whole():
     with strict_tapes():
         net.forward()
     assert_close(net.blobs["data"].data, x)
+
+
+@pytest.mark.parametrize("holds", [False, True])
+def test_an_image_is_read_where_the_user_wrote_it(holds):
+    """With a 1x1 filter of ones, the top sums the channels and the gradient sums the positions."""
+    ones = "convolution_param { num_output: 1 kernel_size: 1 weight_filler { value: 1 } }"
+    text = layer("Input", "", "x", "input_param { shape { dim: [4, 3, 5, 5] } }")
+    net = open_net("force_backward: true " + text + layer("Convolution", "x", "y", ones), "TRAIN")
+    held = net.blobs["x"].data if holds else None
+    for seed, edits_between in enumerate([False, False, True, False, True, True, False]):
+        x = before = normal(4, 3, 5, 5, seed=seed)
+        (net.blobs["x"].data if held is None else held)[...] = x
+        with strict_tapes():
+            net.run_forward()
+            if edits_between:
+                net.blobs["x"].data[...] = x = -2 * x
+            net.clear_param_diffs()
+            net.backward(y=np.ones((4, 1, 5, 5)))
+        assert_close(net.blobs["x"].data, x)
+        assert_close(net.blobs["y"].data, before.sum(1, keepdims=True))
+        assert_close(net.learnable_params[0].diff.ravel(), x.sum((0, 2, 3)))
+
+
+def test_the_update_reaches_weights_that_another_net_owns(tmp_path):
+    fields = "momentum: 0.9 weight_decay: 0.1"
+    alone, sharing = open_solver(tmp_path, fields), open_solver(tmp_path, fields)
+    owner = open_net(NET, "TRAIN", seed=1)
+    sharing.net.share_with(owner)
+    for solver in (alone, sharing) * 3:
+        step(solver)
+    for ours, expected in zip(owner.learnable_params, alone.net.learnable_params, strict=True):
+        assert_close(ours.data, expected.data)
 
 
 def test_a_convolution_on_a_later_axis_repeats_after_a_strided_view():
