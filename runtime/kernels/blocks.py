@@ -5,9 +5,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, empty
 from ..tape import do
-from .channels import constant, in_blocks
+from ..threads import parallel
+from .channels import blocks, constant, in_blocks
 
 T = TypeVar("T")
 
@@ -15,6 +16,21 @@ T = TypeVar("T")
 def blockwise(function: Callable[..., T], *arrays: Array) -> list[T]:
     """Call `function` on matching runs of the arrays' rows, so that its temporaries stay cached."""
     return in_blocks(lambda rows: do(function, *(array[rows] for array in arrays)), arrays[0])
+
+
+def block_totals(function: Callable[..., float], *arrays: Array) -> Array:
+    """`blockwise`, with what each call returns in an array, where a tape can write it again."""
+    pieces = blocks(arrays[0])
+    totals = empty((len(pieces),), np.float64)
+
+    def store(total: Array, *parts: Array) -> None:
+        total[...] = function(*parts)
+
+    parallel(
+        lambda i: do(store, totals[i, ...], *(array[pieces[i]] for array in arrays)),
+        range(len(pieces)),
+    )
+    return totals
 
 
 def row_sums(matrix: Array) -> Array:

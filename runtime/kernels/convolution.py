@@ -14,7 +14,8 @@ from ..threads import free_threads, spans
 from .channels import Epilogue
 from .copying import add_into, contiguous
 from .gemm import small_products
-from .panels import WORTH_PANELS, Panels, is_thin, thin_product
+from .panels import WORTH_PANELS, Panels
+from .products import is_thin, thin_product
 from .windows import Box, Window, boxes
 
 # Nanoseconds, for the cost model. Only their ratios matter.

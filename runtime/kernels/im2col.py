@@ -22,7 +22,7 @@ from .convolution import (
 )
 from .copying import contiguous, copy_into, zeros
 from .gemm import gemm
-from .panels import is_thin, thin_product
+from .products import is_thin, thin_product
 from .sums import summed_products
 from .windows import Box, Window, clear_outside, extents, overlap, padded, strided
 

@@ -2,30 +2,24 @@
 
 from collections.abc import Callable, Iterator
 from copy import copy
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, constant_array, empty
-from ..tape import do, put
+from ..tape import do
 from ..threads import parallel, shares, spans
-from .copying import add_into, contiguous, copy_into
+from .copying import contiguous
 from .gemm import (
     CACHED,
     PANEL,
-    WIDE_ROWS,
-    apply_small,
     favours_small_products,
     gemm,
-    shared,
     small_products,
 )
 
 _DEEPEST = 1952  # A longer inner axis is cut, so that eight rows fit a small product.
 WORTH_PANELS = 48  # Rows of a product that repay rearranging weights which change.
-_LARGE = 80_000  # Weights.
-_SHORT = 128  # A side of the weights that is too short to repay `thin_product`.
 _IDENTITY = constant_array(np.eye(16))
 
 
@@ -161,50 +155,3 @@ def row_major(matrices: Array) -> Array:
         blocks = (x[..., run, :].reshape(*leading, -1, 16, columns) for x in (matrices, result))
         gemm(_IDENTITY.T, *blocks)
     return result
-
-
-def product(rows: Array, matrix: Array) -> Array:
-    """Rows times weights that change before they are used again."""
-    inner, columns = matrix.shape
-    if len(rows) > 1 and columns <= _SHORT and inner >= 16 * max(len(rows), _SHORT):
-        return _deep_product(rows, matrix)
-    if inner > _SHORT and is_thin(len(rows), inner, columns):
-        return thin_product(rows, matrix)
-    lazy = len(rows) <= columns
-    return Panels(matrix, worthwhile=len(rows) > WORTH_PANELS, lazy=lazy).times(rows)
-
-
-def _deep_product(left: Array, right: Array) -> Array:
-    """For a small result, each thread takes a run of the inner axis."""
-    runs = shares(len(right), left.size + right.size)
-    terms = empty((len(runs), right.shape[1], len(left)))
-    parallel(lambda i: gemm(right[runs[i]].T, left[:, runs[i]].T, terms[i]), range(len(runs)))
-    return contiguous(reduce(lambda a, b: add_into(a, a, b), terms).T)
-
-
-def is_thin(rows: int, inner: int, columns: int) -> bool:
-    """Whether the left side and the result are much smaller than the right side."""
-    return rows > 1 and 2 * rows * (inner + columns) <= inner * columns >= _LARGE
-
-
-def thin_product(left: Array, right: Array, out: Array | None = None) -> Array:
-    """A few rows times a large matrix, which is read once and where it lies."""
-    out = empty((*left.shape[:-1], right.shape[-1])) if out is None else out
-    if right.strides[-2] == right.itemsize:
-        copy_into(out, Panels(left.mT).times(right.mT, empty(out.mT.shape)).mT)
-    elif right.ndim == 2 and len(left) <= WORTH_PANELS and favours_small_products():
-        shared(_streamed, left, right, out)
-    else:
-        Panels(right, lazy=True).times(left, out)
-    return out
-
-
-def _streamed(left: Array, right: Array, out: Array) -> None:
-    for columns in spans(out.shape[1], -(-2 * out.size // CACHED)):
-        total, term = empty((2, *out[:, columns].shape))
-        for start in range(0, len(right), WIDE_ROWS):
-            rows = slice(start, start + WIDE_ROWS)
-            apply_small(left[:, rows], right[rows, columns], term if start else total)
-            if start:
-                do(np.add, total, term, out=total)
-        put(out[:, columns], total)

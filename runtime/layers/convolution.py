@@ -14,7 +14,7 @@ from ..kernels.choice import choose_kernel
 from ..kernels.convolution import Learning, Problem
 from ..kernels.copying import contiguous, zeros
 from ..kernels.windows import Window
-from ..tape import do
+from ..tape import do, put
 from .base import Array, Context, Diffs, Layer, Layout, Shape
 from .scale import ChannelAffine
 
@@ -203,7 +203,7 @@ class Deconvolution(Convolution):
 class Im2col(_Windowed):
     type = "Im2col"
     reads_bottoms = reads_tops = False
-    recycles = True
+    recycles = repeats = True
 
     def arrange(self) -> None:
         self._geometry = self._window(self.bottom_shapes[0], self.top_shapes[0])
@@ -216,7 +216,7 @@ class Im2col(_Windowed):
         for column, (outputs, inputs) in zip(
             _by_tap(columns), window.reaches(window.whole), strict=True
         ):
-            column[outputs] = x[inputs]
+            put(column[outputs], x[inputs])
         return [columns]
 
     def backward(
@@ -230,7 +230,8 @@ class Im2col(_Windowed):
         for column, (outputs, inputs) in zip(
             _by_tap(columns), window.reaches(window.whole), strict=True
         ):
-            dx[inputs] += column[outputs]
+            target = dx[inputs]
+            do(np.add, target, column[outputs], out=target)
         return [gradient]
 
 

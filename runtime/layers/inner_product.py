@@ -8,7 +8,7 @@ from protolint.layers import dense as specs
 
 from ..kernels.channels import affine, column_sums
 from ..kernels.copying import add_into
-from ..kernels.panels import product
+from ..kernels.products import product
 from ..kernels.sums import summed_products
 from ..tape import do
 from ..threads import BLOCK, free_threads, parallel, spans

@@ -8,8 +8,9 @@ import numpy as np
 
 from protolint.layers import pooling as specs
 
-from ..arrays import oriented, reuse
-from ..kernels.copying import contiguous
+from ..arrays import empty, oriented
+from ..kernels.copying import add_into, contiguous
+from ..tape import put
 from .base import Array, Context, Diffs, Layer, Layout
 from .pooling import Pooler
 
@@ -20,7 +21,7 @@ class SPP(Layer):
     type = "SPP"
     spec: specs.SPP
     layout = Layout.SPATIAL
-    per_sample = True
+    per_sample = recycles = True
     reads_bottoms = reads_tops = False
 
     def arrange(self) -> None:
@@ -30,21 +31,28 @@ class SPP(Layer):
             Pooler(geometry, (height, width), grid, spec.method, spec.phase)
             for geometry, grid in levels
         ]
+        self.repeats = spec.method != "STOCHASTIC"
         self._ends = list(accumulate(channels * prod(grid) for _, grid in levels))
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         levels = [pooler.forward(bottoms[0], context) for pooler in self._poolers]
-        grids = [oriented(grid, self.layout) for grid, _ in levels]
         context.saved = [saved for _, saved in levels]
-        return [np.hstack([grid.reshape(len(grid), -1) for grid in grids])]
+        top = empty((bottoms[0].shape[2], self._ends[-1]))
+        for part, (grid, _) in zip(self._grids(top), levels, strict=True):
+            put(part, grid)
+        return [top]
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
-        pieces = np.split(diffs[0].reshape(-1, self._ends[-1]), self._ends[:-1], 1)
-        gradients = []
-        for pooler, piece, saved in zip(self._poolers, pieces, context.saved, strict=True):
-            grid = oriented(piece.reshape(len(piece), -1, *pooler.window.out), self.layout)
-            gradients.append(pooler.backward(contiguous(grid), saved))
-        total = reuse(gradients[0])
-        return [reduce(lambda so_far, more: np.add(so_far, more, out=total), gradients)]
+        levels = zip(self._poolers, self._grids(diffs[0]), context.saved, strict=True)
+        gradients = (pooler.backward(contiguous(grid), saved) for pooler, grid, saved in levels)
+        return [reduce(lambda total, more: add_into(total, total, more), gradients)]
+
+    def _grids(self, top: Array) -> list[Array]:
+        """Views of each level, in the spatial layout."""
+        pieces = np.split(top.reshape(-1, self._ends[-1]), self._ends[:-1], 1)
+        return [
+            oriented(piece.reshape(len(piece), -1, *pooler.window.out), self.layout)
+            for pooler, piece in zip(self._poolers, pieces, strict=True)
+        ]

@@ -12,7 +12,8 @@ from ..kernels import lstm
 from ..kernels.channels import affine, channel_sums, in_blocks
 from ..kernels.copying import contiguous, zeros
 from ..kernels.gemm import favours_small_products, gemm
-from ..kernels.panels import WORTH_PANELS, Panels, product
+from ..kernels.panels import WORTH_PANELS, Panels
+from ..kernels.products import product
 from ..kernels.sums import left_side, summed, summed_products
 from ..tape import do, put
 from ..threads import parallel, shares, spans

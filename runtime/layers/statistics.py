@@ -15,6 +15,7 @@ from .base import Array, Context, Diffs, Layer, Layout
 class Reduction(Layer):
     type = "Reduction"
     spec: reshaping.Reduction
+    recycles = repeats = True
     reads_tops = False
 
     def arrange(self) -> None:
@@ -26,30 +27,38 @@ class Reduction(Layer):
 
     def forward(self, bottoms: list[Array], context: Context) -> list[Array]:
         rows = bottoms[0].reshape(-1, self._length)
+        blockwise(self._reduce, rows, top := empty((len(rows),)))
+        return [top]
+
+    def _reduce(self, rows: Array, out: Array) -> None:
         if self.spec.operation == "SUMSQ":
-            return [self._factor * np.vecdot(rows, rows)]
-        if self.spec.operation == "ASUM":
-            rows = np.abs(rows, out=empty(rows.shape))
-        return [self._factor * row_sums(rows)]
+            sums = np.vecdot(rows, rows)
+        else:
+            sums = row_sums(abs(rows) if self.spec.operation == "ASUM" else rows)
+        np.multiply(sums, self._factor, out=out)
 
     def backward(
         self, diffs: list[Array], bottoms: list[Array], tops: list[Array], context: Context
     ) -> Diffs:
-        factors = self._factor * diffs[0].reshape(-1, 1)
-        gradient = empty((len(factors), self._length))
-        if self.spec.operation == "SUMSQ":
-            np.multiply(bottoms[0].reshape(gradient.shape), 2 * factors, out=gradient)
-        elif self.spec.operation == "ASUM":
-            np.multiply(sign(bottoms[0].reshape(gradient.shape)), factors, out=gradient)
-        else:
-            gradient[...] = factors
+        gradient = empty((diffs[0].size, self._length))
+        rows = (bottom.reshape(gradient.shape) for bottom in bottoms)
+        blockwise(self._spread, gradient, diffs[0].reshape(-1, 1), *rows)
         return [gradient]
+
+    def _spread(self, out: Array, diffs: Array, *rows: Array) -> None:
+        factors = self._factor * diffs
+        if self.spec.operation == "SUMSQ":
+            np.multiply(rows[0], 2 * factors, out=out)
+        elif self.spec.operation == "ASUM":
+            np.multiply(sign(rows[0]), factors, out=out)
+        else:
+            out[...] = factors
 
 
 class MVN(Layer):
     type = "MVN"
     spec: normalization.MVN
-    per_sample = recycles = True
+    per_sample = recycles = repeats = True
     reads_bottoms = False
 
     def arrange(self) -> None:
@@ -59,11 +68,11 @@ class MVN(Layer):
         def normalize(block: Array, out: Array, deviations: Array) -> None:
             np.subtract(block, self._means(block), out=out)
             if self.spec.normalize_variance:
-                deviations[...] = np.sqrt(self._means(out * out)) + self.spec.eps
+                deviations[...] = np.sqrt(self._means(out, out)) + self.spec.eps
                 out *= 1 / deviations
 
         rows = bottoms[0].reshape(-1, self._length)
-        top, context.saved = reuse(rows), np.ones((len(rows), 1), np.float32)
+        top, context.saved = reuse(rows), empty((len(rows), 1))
         blockwise(normalize, rows, top, context.saved)
         return [top]
 
@@ -73,13 +82,16 @@ class MVN(Layer):
         def differentiate(diff: Array, top: Array, deviations: Array, out: Array) -> None:
             explained = self._means(diff)
             if self.spec.normalize_variance:
-                explained = explained + top * self._means(top * diff)
-            np.multiply(diff - explained, 1 / deviations, out=out)
+                explained = explained + top * self._means(top, diff)
+            np.subtract(diff, explained, out=out)
+            if self.spec.normalize_variance:
+                out *= 1 / deviations
 
         rows = diffs[0].reshape(-1, self._length)
         gradient = reuse(rows)
         blockwise(differentiate, rows, tops[0].reshape(rows.shape), context.saved, gradient)
         return [gradient]
 
-    def _means(self, rows: Array) -> Array:
-        return row_sums(rows)[:, None] / self._length
+    def _means(self, rows: Array, factors: Array | None = None) -> Array:
+        sums: Array = row_sums(rows) if factors is None else np.vecdot(rows, factors)
+        return sums[:, None] / self._length

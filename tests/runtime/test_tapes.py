@@ -13,6 +13,7 @@ import protolint.runtime as caffe
 from protolint.errors import ProtolintError
 from protolint.runtime.arrays import Arena, constant_array, empty
 from protolint.runtime.engine.recordings import Recordings
+from protolint.runtime.layers.statistics import MVN
 from protolint.runtime.tape import Lane, Tape, do, put
 from protolint.runtime.threads import Team, parallel
 from tests.helpers import layer
@@ -21,7 +22,7 @@ from tests.runtime.oracle.variants import everything_is_large, strict_tapes
 
 FILLED = 'weight_filler { type: "xavier" } bias_filler { type: "gaussian" }'
 CONVOLUTION = f"convolution_param {{ num_output: 8 kernel_size: 3 pad: 1 {FILLED} }}"
-# MVN is not recorded, so there are two tapes in each direction, and `other` enters the second.
+# MVN is kept off the tapes here, so there are two tapes in each direction, and `other` enters the second.
 NET = f"""
 layer {{ name: "in" type: "Input" top: "data" top: "other" top: "label" input_param {{
   shape {{ dim: [6, 3, 6, 6] }} shape {{ dim: [6, 8, 6, 6] }} shape {{ dim: 6 }} }} }}
@@ -64,6 +65,12 @@ actions = st.one_of(
     st.tuples(st.just("weights"), st.sampled_from(["first", "second", "norm", "fc"])),
     st.tuples(st.just("batch"), st.sampled_from([5, 6])),
 )
+
+
+@pytest.fixture(autouse=True, scope="module")
+def mvn_does_not_repeat():
+    with mock.patch.object(MVN, "repeats", False):
+        yield
 
 
 def act(net, seed, action, *details):

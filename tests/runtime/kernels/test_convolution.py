@@ -14,6 +14,7 @@ from protolint.runtime.kernels import (
     depthwise,
     gemm,
     panels,
+    products,
     strips,
     sums,
     tiles,
@@ -80,7 +81,7 @@ def reference(problem, x, weights, dy):
 @contextmanager
 def everywhere(name, value):
     with ExitStack() as stack:
-        for module in (gemm, panels, sums):
+        for module in (gemm, panels, products, sums):
             if hasattr(module, name):
                 stack.enter_context(mock.patch.object(module, name, value))
         yield
@@ -106,7 +107,7 @@ def test_every_kernel_equals_the_reference(problem, team, shrink, is_plain):
         mock.patch.multiple(winograd, _BAND=int(300_000 * shrink), _SHORT_TILES=10),
         mock.patch.object(depthwise, "_LONG_EDGE", int(8192 * shrink**2)),
         mock.patch.multiple(strips, _STRIP=int(16_384 * shrink), _SHORTEST=16),
-        mock.patch.object(panels, "_LARGE", 100),
+        mock.patch.object(products, "_LARGE", 100),
         mock.patch.multiple(sums, _RUN=8, _SHALLOW=40, _IN_PLACE=200, _SMALL_RESULT=50),
         everywhere("favours_small_products", lambda: not is_plain),
         everywhere("CACHED", int(2**17 * shrink)),

@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from protolint.runtime.kernels import panels, sums
+from protolint.runtime.kernels import panels, products, sums
 from protolint.runtime.threads import Team
 from tests.runtime.nets import assert_close, normal
 
@@ -15,6 +15,9 @@ SHAPES = [
     ((), 17, 4500, 131),
     ((), 9, 4501, 77),
     ((), 9, 77, 4501),
+    ((), 16, 9000, 10),
+    ((), 120, 4000, 185),
+    ((), 37, 200, 53),
     ((), 301, 130, 1100),
     ((), 56, 3001, 250),
     ((), 300, 900, 300),
@@ -38,6 +41,7 @@ def machine(request):
     with (
         mock.patch.object(panels, "favours_small_products", lambda: is_favoured),
         mock.patch.object(sums, "favours_small_products", lambda: is_favoured),
+        mock.patch.object(products, "favours_small_products", lambda: is_favoured),
         Team(threads).working(),
     ):
         yield
@@ -49,9 +53,9 @@ def test_products_with_weights(shape):
     for matrix in (right, transposed(right)):
         assert_close(panels.Panels(matrix).times(left), expected)
         assert_close(panels.Panels(matrix, lazy=True).times(left), expected)
-        assert_close(panels.thin_product(left, matrix), expected)
+        assert_close(products.thin_product(left, matrix), expected)
         if left.ndim == 2:
-            assert_close(panels.product(left, matrix), expected)
+            assert_close(products.product(left, matrix), expected)
 
 
 def test_a_stack_of_weights_may_have_one_more_axis_of_the_same_length():
