@@ -43,7 +43,7 @@ def shared(
     """Cut a product into one for each free thread."""
     (rows, inner), columns = left.shape[-2:], right.shape[-1]
     result = empty((*left.shape[:-1], columns)) if out is None else out
-    pieces = shares(max(rows, columns), result.size * inner // 12 + left.size + right.size)
+    pieces = shares(max(rows, columns), result.size * inner // 12 + (left.size + right.size) // 3)
     if len(pieces) == 1:
         multiply(left, right, result)
     elif left.ndim == right.ndim > 2 and len(left) == len(right) >= 4 * len(pieces):

@@ -33,7 +33,7 @@ def product(rows: Array, matrix: Array) -> Array:
 
 def _deep_product(left: Array, right: Array) -> Array:
     """For a small result, each thread takes a run of the inner axis."""
-    runs = shares(len(right), left.size + right.size)
+    runs = shares(len(right), len(left) * right.size // 12 + (left.size + right.size) // 3)
     terms = empty((len(runs), right.shape[1], len(left)))
 
     def multiply(index: int) -> None:
