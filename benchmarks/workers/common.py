@@ -40,6 +40,11 @@ def median_ms(call: Any, seconds: float) -> float:
     return 1000 * statistics.median_low(times)
 
 
+def restart_peak() -> None:
+    """An earlier peak, such as that of drawing the inputs, would hide as much growth."""
+    Path("/proc/self/clear_refs").write_text("5")
+
+
 def peak_mb() -> float:
     status = Path("/proc/self/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024

@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from common import draw_inputs, median_ms, peak_mb, serve
+from common import draw_inputs, median_ms, peak_mb, restart_peak, serve
 
 OURS = sys.argv[1] == "protolint"
 caffe = import_module("protolint.runtime" if OURS else "caffe")
@@ -13,6 +13,7 @@ Net, get_solver = caffe.Net, caffe.get_solver
 
 def measure(job: Any) -> Any:
     inputs = draw_inputs(job)
+    restart_peak()
     before = peak_mb()
     options = dict(job["options"], threads=job["threads"]) if OURS else {}
     if job["task"] == "train":
