@@ -26,8 +26,8 @@ def _most_repeats(channels: int, wanted: int = _ROW) -> int:
 @lru_cache(1024)
 def _row_length(positions: int, channels: int, wanted: int = _ROW) -> int:
     most = _most_repeats(channels, wanted)
-    divisors = [n for n in range(1, min(positions, most) + 1) if positions % n == 0]
-    return channels * next((n for n in divisors if 4 * n >= most), divisors[-1])
+    divisors = 1 + np.flatnonzero(positions % np.arange(1, min(positions, most) + 1) == 0)
+    return channels * int(next(iter(divisors[4 * divisors >= most]), divisors[-1]))
 
 
 def as_rows(array: Array, wanted: int = _ROW) -> Array:

@@ -17,7 +17,9 @@ def candidates(problem: Problem, method: str = "auto") -> list[Kernel]:
     kernels = [kernel(problem) for kernel in _DIRECT]
     if method == "im2col":
         return kernels
-    kinds = [DepthwiseWinograd] if problem.is_depthwise else [Winograd, UnpaddedWinograd]
+    kinds = [DepthwiseWinograd if problem.is_depthwise else Winograd]
+    if (problem.trains or problem.propagates) and not problem.is_depthwise:
+        kinds.append(UnpaddedWinograd)  # It differs in the backward pass alone.
     kernels += [kind(problem, tile) for kind in kinds for tile in tiles_for(problem.window)]
     for rearranged in (SpaceToDepth, SpaceToBatch):
         if rearranged.suits(problem.window):

@@ -54,9 +54,13 @@ def tiles_for(window: Window) -> list[Shape]:
     """The sizes of output tile that could serve."""
     if window.stride != (1, 1) or window.dilation != (1, 1) or window.taps == 1:
         return []
-    heights, widths = (
-        [1] if kernel == 1 else range(2, len(POINTS) - kernel + 2) for kernel in window.kernel
-    )
+
+    def lengths(kernel: int, *sizes: int) -> list[int]:
+        """The shortest for each number of tiles, forward and backward."""
+        possible = [1] if kernel == 1 else range(len(POINTS) - kernel + 1, 1, -1)
+        return sorted({tuple(-(-size // m) for size in sizes): m for m in possible}.values())
+
+    heights, widths = map(lengths, window.kernel, window.out, window.size)
     return [(height, width) for height in heights for width in widths]
 
 
