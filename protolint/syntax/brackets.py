@@ -62,6 +62,16 @@ class _Mender:
             while unclosed > 0 and self._is_outside_block(token):
                 self._close_block()
                 unclosed -= 1
+            if unclosed > 0 and following and self._is_doubled(token, following):
+                edit = Edit(token.start, following.start, "")
+                self._report(
+                    f"the {quoted(token.value)} block is opened twice",
+                    token,
+                    edit,
+                    "remove one of the two",
+                )
+                unclosed -= 1
+                continue
             if unclosed < 0 and self._lacks_heading(token):
                 self._open_nameless_block(token)
                 unclosed += 1
@@ -127,6 +137,12 @@ class _Mender:
         if token.type == "CLOSE":
             return depth < 0
         return self.open[-1] in self.indented or (depth == 0 and len(self.open) > 1)
+
+    def _is_doubled(self, token: Token, following: Token) -> bool:
+        """Of a block that may be repeated, the first might be an empty one without its `}`."""
+        is_same = token.type == following.type == "BLOCK_START" and token.value == following.value
+        is_adjacent = not self.source.text[token.end : following.start].strip()
+        return is_same and is_adjacent and token.value.endswith(("_param", "_filler"))
 
     def _closes_too_early(self, token: Token, following: Token | None) -> bool:
         if following is None:

@@ -85,6 +85,15 @@ def test_a_doubled_closing_brace_is_dropped(line):
     assert outline(parsed(text).root) == outline(parsed(NET).root)
 
 
+@pytest.mark.parametrize("line", [3, 5, 13])
+def test_a_doubled_heading_is_dropped(line):
+    lines = NET.splitlines()
+    lines.insert(line, lines[line - 1])
+    text = "\n".join(lines)
+    assert problems(text) == [("unbalanced-brackets", line)]
+    assert outline(parsed(text).root) == outline(parsed(NET).root)
+
+
 @pytest.mark.parametrize("line", [4, 6, 14])
 def test_a_closing_brace_in_the_middle_of_a_block_is_dropped(line):
     lines = NET.splitlines()
