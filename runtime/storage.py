@@ -21,6 +21,7 @@ class Storage:
         self.array = array
         self._version = 0
         self._loan: Callable[[], Array | None] = lambda: None
+        self._earlier_loans: list[Callable[[], Array | None]] = []  # Of other shapes.
         self._on_loan = False
 
     def lend(self) -> Array:
@@ -35,7 +36,8 @@ class Storage:
 
     @property
     def held(self) -> bool:
-        return self._loan() is not None
+        earlier = self._earlier_loans and any(loan() is not None for loan in self._earlier_loans)
+        return self._loan() is not None or bool(earlier)
 
     def version(self) -> int:
         """A number that differs from the last one if the contents may have changed since."""
@@ -46,6 +48,13 @@ class Storage:
 
     def touch(self) -> None:
         self._version += 1
+
+    def shrink(self, shape: Shape) -> None:
+        """Go on with the first elements. An array that was lent before still reaches them."""
+        loans = self._loan, *self._earlier_loans
+        self._earlier_loans = [loan for loan in loans if loan() is not None]
+        self._loan = lambda: None
+        self.array = self.array.reshape(-1)[: prod(shape)].reshape(shape)
 
     def move(self, home: Array, *, keep: bool) -> None:
         """Go on in a flat array of zeros, unless a user holds the present one."""

@@ -24,13 +24,14 @@ class Mirror:
         self._stale = False
 
     def lend(self, shape: Shape) -> Array:
-        if self._storage is None or self._stale or self._storage.array.shape != shape:
-            self._refresh(shape)
-        assert self._storage is not None
-        return self._storage.lend()
+        return self._current(shape).lend()
 
     def pull(self, shape: Shape, *, borrow: bool = False) -> None:
-        """Before a pass: take up the user's edits. Whoever would `borrow` them must copy them."""
+        """Before a pass: take up the user's edits.
+
+        Whoever would `borrow` the user's array must not keep it. One that lies at `home` is lent
+        even if unchanged, so that a tape always finds it in one place.
+        """
         storage = self._storage
         if storage is None or self._stale or storage.array.shape != shape:
             return
@@ -51,11 +52,17 @@ class Mirror:
     def resize(self, old: Shape, new: Shape) -> None:
         """As in Caffe, the elements stay where they are unless the blob grows."""
         if prod(new) <= prod(old) and (self._storage is not None or self.tensor.present):
-            self._storage = Storage(self.lend(old).reshape(-1)[: prod(new)].reshape(new))
+            self._current(old).shrink(new)
             self._version = -1
         else:
             self._storage = None
         self.tensor.parts = [None]
+
+    def _current(self, shape: Shape) -> Storage:
+        if self._storage is None or self._stale or self._storage.array.shape != shape:
+            self._refresh(shape)
+        assert self._storage is not None
+        return self._storage
 
     def _refresh(self, shape: Shape) -> None:
         if self._storage is None or self._storage.array.shape != shape:

@@ -111,13 +111,15 @@ class Passes:
             raise ProtolintError(f"the net ran out of memory: {error}") from None
 
     def _lend_in_place(self, value: Value) -> None:
-        """Let tapes read an image where the user writes it, if no view of it would show an edit."""
+        """Let tapes read an image where the user writes it, if one convolution alone reads it.
+
+        That converts it in any case, and does so anew in every pass that takes up an edit.
+        """
         blob = self.wiring.blobs[value.node.name]
-        readers = [self.wiring.layers[self.wiring.index[node]] for node in value.node.readers]
-        if blob.values == [value] and all(
-            isinstance(x, Convolution) and x.strided for x in readers
-        ):
-            blob.data_mirror.home = self.executor.forward_tapes.inputs
+        if blob.values == [value] and len(value.node.readers) == 1:
+            reader = self.wiring.layers[self.wiring.index[value.node.readers[0]]]
+            if isinstance(reader, Convolution) and reader.strided:
+                blob.data_mirror.home = self.executor.forward_tapes.inputs
 
     def _plan(self) -> None:
         self._steps = self._planner.plan(self._cuts)

@@ -88,7 +88,7 @@ class Panels:
         return result
 
     def _deals_panels(self, count: int, threads: int, rows: int) -> bool:
-        """The last two may overlap, and then one thread must get both."""
+        """The last two may overlap. With more panels than threads, the last thread gets both."""
         if count <= threads:
             return self.columns == threads * self._width
         return count % threads == 0 or count > rows // 12

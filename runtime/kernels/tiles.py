@@ -81,13 +81,14 @@ class Axis:
             pieces = min(stop - start, -(-(stop - start) * rounds // each))
             return [slice(start + s.start, start + s.stop) for s in spans(stop - start, pieces)]
 
-        common, hands = max(left, self.common), []
-        for rank, own in enumerate(spans(common - left, threads)):
-            first, last = (common + n * each for n in (rank, rank + 1))
-            ends = (left + own.start, left + own.stop), (first - own.start, last - own.stop)
+        hands, short = [], max(left, self.common)  # The next point that the short tile lacks.
+        for own in spans(short - left, threads):
+            count = each - (own.stop - own.start)
+            ends = (left + own.start, left + own.stop), (short, short + count)
             hands.append(
                 [band for start, stop in ends if start < stop for band in cut(start, stop)]
             )
+            short += count
         rest = slice(0, min(left, self.common)), slice(self.common, left)
         return hands if each else [], [band for band in rest if band.start < band.stop]
 

@@ -130,7 +130,7 @@ class SmoothL1Loss(PointwiseLoss):
             raise self.error("cannot be run with R-FCN's second top or `loss_param`")
 
     def evaluate(self, bottoms: list[Array]) -> Evaluated:
-        a, b, *weights = (bottom.ravel() for bottom in bottoms)
+        a, b, *weights = (bottom.reshape(-1) for bottom in bottoms)
         if any(weight.size != a.size for weight in weights):
             raise self.error("needs a weight for each prediction")
         gradient = empty(a.shape)

@@ -101,7 +101,9 @@ class Updater:
             blob, rows = blobs[index], self._stacks[index][:, span]
             weights, gradient = (array.reshape(-1)[span] for array in (blob.value, blob.gradient))
             terms = rows[: 2 + rule.mixes_history]
-            if is_l1 or not (same_view(terms[0], weights) and same_view(terms[1], gradient)):
+            # Weights stay outside if they were held or frozen at first, or are another net's.
+            is_stacked = same_view(terms[0], weights) and same_view(terms[1], gradient)
+            if not is_stacked or (is_l1 and decays[index]):
                 terms = empty(terms.shape)
                 do(np.sign if is_l1 else np.positive, weights, out=terms[0])
                 for term, source in zip(terms[1:], (gradient, rows[2]), strict=False):
@@ -150,5 +152,6 @@ def _stack(blob: Param, histories: int) -> Array:
     """Weights, gradient and history as the rows of a matrix, which one product reads together."""
     # An odd number of cache lines apart, the rows do not evict each other.
     rows = aligned_zeros((2 + histories, 16 * (-(-blob.count // 16) | 1)))[:, : blob.count]
-    blob.move(rows[0], rows[1])
+    if blob.learns:
+        blob.move(rows[0], rows[1])
     return rows

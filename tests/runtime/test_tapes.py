@@ -22,7 +22,7 @@ from tests.runtime.oracle.variants import everything_is_large, strict_tapes
 
 FILLED = 'weight_filler { type: "xavier" } bias_filler { type: "gaussian" }'
 CONVOLUTION = f"convolution_param {{ num_output: 8 kernel_size: 3 pad: 1 {FILLED} }}"
-# MVN is kept off the tapes here, so there are two tapes in each direction, and `other` enters the second.
+# With MVN kept off them, there are two tapes in each direction, and `other` enters the second.
 NET = f"""
 layer {{ name: "in" type: "Input" top: "data" top: "other" top: "label" input_param {{
   shape {{ dim: [6, 3, 6, 6] }} shape {{ dim: [6, 8, 6, 6] }} shape {{ dim: 6 }} }} }}
@@ -231,6 +231,30 @@ def test_an_image_is_read_where_the_user_wrote_it(holds):
         assert_close(net.blobs["x"].data, x)
         assert_close(net.blobs["y"].data, before.sum(1, keepdims=True))
         assert_close(net.learnable_params[0].diff.ravel(), x.sum((0, 2, 3)))
+
+
+def test_an_edit_that_a_partial_pass_took_up_reaches_an_earlier_convolution():
+    fields = "convolution_param { num_output: 4 kernel_size: 3 }"
+    text = layer("Input", "", "x", "input_param { shape { dim: [4, 3, 12, 12] } }")
+    text += "".join(layer("Convolution", "x", top, fields, name=top) for top in "ab")
+    net = open_net("force_backward: true " + text, "TRAIN")
+    net.forward(x=np.ones((4, 3, 12, 12)))
+    net.blobs["x"].data[...] = 2
+    net.forward(start="b")
+    net.blobs["a"].diff[...] = 1
+    net.backward()
+    assert_close(net.params["a"][0].diff, np.full((4, 3, 3, 3), 2 * 4 * 10 * 10))
+
+
+def test_an_array_that_is_held_while_its_blob_shrinks_stays_live():
+    text = layer("Input", "", "x", "input_param { shape { dim: [4, 3] } }")
+    net = open_net(text + layer("Power", "x", "y", "power_param { scale: 2 }"))
+    held = net.blobs["x"].data
+    for rows in (3, 2):
+        net.blobs["x"].reshape(rows, 3)
+        for value in (1, 2, 3):
+            held[...] = value
+            assert_close(net.forward()["y"], np.full((rows, 3), 2 * value))
 
 
 def test_the_update_reaches_weights_that_another_net_owns(tmp_path):
