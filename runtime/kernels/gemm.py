@@ -41,9 +41,9 @@ def shared(
     multiply: Callable[[Array, Array, Array], object], left: Array, right: Array, out: Array | None
 ) -> Array:
     """Cut a product into one for each free thread."""
-    (rows, inner), columns = left.shape[-2:], right.shape[-1]
+    rows, columns = left.shape[-2], right.shape[-1]
     result = empty((*left.shape[:-1], columns)) if out is None else out
-    pieces = shares(max(rows, columns), result.size * inner // 12 + (left.size + right.size) // 3)
+    pieces = shares(max(rows, columns), effort(left, right, result.size))
     if len(pieces) == 1:
         multiply(left, right, result)
     elif left.ndim == right.ndim > 2 and len(left) == len(right) >= 4 * len(pieces):
@@ -53,6 +53,12 @@ def shared(
     else:
         parallel(lambda s: multiply(left, right[..., s], result[..., s]), pieces)
     return result
+
+
+def effort(left: Array, right: Array, results: int) -> int:
+    """The elements of a simple pass that take as long as this product."""
+    inner: int = left.shape[-1]
+    return results * inner // 12 + (left.size + right.size) // 3
 
 
 def slowness(columns: int) -> float:

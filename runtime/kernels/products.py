@@ -8,7 +8,7 @@ from ..arrays import Array, empty
 from ..tape import do, put
 from ..threads import parallel, shares, spans
 from .copying import add_into, contiguous, copy_into
-from .gemm import CACHED, WIDE_ROWS, apply_small, favours_small_products, gemm, shared
+from .gemm import CACHED, WIDE_ROWS, apply_small, effort, favours_small_products, gemm, shared
 from .panels import WORTH_PANELS, Panels
 from .sums import stacked_products
 
@@ -33,7 +33,7 @@ def product(rows: Array, matrix: Array) -> Array:
 
 def _deep_product(left: Array, right: Array) -> Array:
     """For a small result, each thread takes a run of the inner axis."""
-    runs = shares(len(right), len(left) * right.size // 12 + (left.size + right.size) // 3)
+    runs = shares(len(right), effort(left, right, len(left) * right.shape[1]))
     terms = empty((len(runs), right.shape[1], len(left)))
 
     def multiply(index: int) -> None:

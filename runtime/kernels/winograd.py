@@ -30,15 +30,8 @@ from .copying import add_into, contiguous
 from .gemm import apply_small, gemm, slowness, small_products
 from .panels import Panels
 from .sums import summed, summed_products
-from .tiles import (
-    POINTS,
-    Axis,
-    Evaluation,
-    Interpolation,
-    filter_transform,
-    overlap_sum,
-    transformed_filters,
-)
+from .tiles import Axis, Evaluation, Interpolation
+from .transforms import POINTS, filter_transform, overlap_sum, transformed_filters
 from .windows import Box, Window, extents
 
 _CHUNK = 400_000  # Elements of the transformed tiles of one box.

@@ -17,7 +17,7 @@ from protolint.runtime.kernels import (
     products,
     strips,
     sums,
-    tiles,
+    transforms,
     winograd,
 )
 from protolint.runtime.kernels.channels import Epilogue
@@ -103,7 +103,7 @@ def test_every_kernel_equals_the_reference(problem, team, shrink, is_plain):
         mock.patch.object(convolution, "WORTH_SHARING", 0),
         mock.patch.object(convolution, "_MANY_WEIGHTS", 300),
         mock.patch.object(panels, "_DEEPEST", 20 if shrink < 1 else 2048),
-        mock.patch.object(tiles, "_FILTER_BLOCK", int(150_000 * shrink)),
+        mock.patch.object(transforms, "_FILTER_BLOCK", int(150_000 * shrink)),
         mock.patch.multiple(winograd, _BAND=int(300_000 * shrink), _SHORT_TILES=10),
         mock.patch.object(depthwise, "_LONG_EDGE", int(8192 * shrink**2)),
         mock.patch.multiple(strips, _STRIP=int(16_384 * shrink), _SHORTEST=16),
