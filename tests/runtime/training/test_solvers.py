@@ -173,7 +173,8 @@ def test_callbacks_run_around_the_gradients_and_the_rate_can_be_set():
 
 def test_a_solver_class_overrides_the_files_type():
     assert type(caffe.get_solver(write_solver(PLAIN + "solver_type: ADAM"))) is caffe.AdamSolver
-    solver = caffe.AdaGradSolver(write_solver(PLAIN))
+    # Seeded, as `delta` shortens the step of a gradient that happens to be near zero.
+    solver = caffe.AdaGradSolver(write_solver(PLAIN + "random_seed: 1"))
     solver.step(1)
     assert_close(abs(solver.net.params["fc_a"][1].data), [0.05] * 3)
 
