@@ -152,6 +152,12 @@ def aligned_zeros(shape: Shape) -> Array:
     return memory[start : start + prod(shape)].reshape(shape)
 
 
+def odd_lines(length: int) -> int:
+    """A row's length, padded to an odd number of cache lines. Such rows do not evict each other."""
+    floats = _LINE // 4
+    return floats * (-(-length // floats) | 1)
+
+
 def reuse(array: Array) -> Array:
     """Where to write a result of this array's shape: over it, if nothing else needs it."""
     return array if array.flags.writeable else empty(array.shape)

@@ -137,7 +137,7 @@ class Im2col(_Unfolded):
         columns = empty((taps, *extents(box), *dx.shape[-2:]))
         packed.backward(dy, columns.reshape(taps, -1, *by_group).swapaxes(1, 2))
         parallel(
-            lambda items: _add_taps(self.window, dx[..., items, :], columns[..., items, :], box),
+            lambda items: add_taps(self.window, dx[..., items, :], columns[..., items, :], box),
             shares(dx.shape[-2], 2 * columns.size),
         )
 
@@ -255,7 +255,7 @@ class Planar(_Unfolded):
         columns = columns.reshape(dx.shape[-1], self.window.taps, *extents(box), dx.shape[-2])
         columns = columns.transpose(*range(1, columns.ndim), 0)
         parallel(
-            lambda planes: _add_taps(self.window, dx[..., planes], columns[..., planes], box),
+            lambda planes: add_taps(self.window, dx[..., planes], columns[..., planes], box),
             shares(dx.shape[-1], 3 * columns.size),
         )
 
@@ -278,7 +278,7 @@ def as_planes(window: Window, x: Array) -> Array:
     return planes
 
 
-def _add_taps(window: Window, dx: Array, columns: Array, box: Box) -> None:
+def add_taps(window: Window, dx: Array, columns: Array, box: Box) -> None:
     for column, (outputs, inputs) in zip(columns, window.reaches(box), strict=True):
         target = dx[inputs]
         do(np.add, target, column[outputs], out=target)

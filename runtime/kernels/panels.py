@@ -151,7 +151,10 @@ def row_major(matrices: Array) -> Array:
     if matrices.flags.c_contiguous or matrices.strides[-2] != matrices.itemsize or rows < 16:
         return contiguous(matrices)
     result = empty(matrices.shape)
-    for run in [slice(rows - rows % 16), slice(-16, None)][: 1 + (rows % 16 > 0)]:
+    runs = [slice(rows - rows % 16)]
+    if rows % 16:
+        runs.append(slice(-16, None))  # It overlaps the block before.
+    for run in runs:
         blocks = (x[..., run, :].reshape(*leading, -1, 16, columns) for x in (matrices, result))
         gemm(_IDENTITY.T, *blocks)
     return result

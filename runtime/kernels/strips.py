@@ -2,7 +2,7 @@
 
 from math import inf
 
-from ..arrays import Array, empty
+from ..arrays import Array, empty, odd_lines
 from ..threads import aligned_spans, parallel, shares
 from .channels import Epilogue, blocks
 from .convolution import MOVE, RUN, Learning, Operands, product_cost
@@ -88,8 +88,7 @@ class Strips(Im2col):
         (height, width), (down, across) = self.window.kernel, self.window.stride
         channel, line, phase, pixel, number = planes.strides
         rows, run = self.window.out[0], span.stop - span.start
-        # An odd number of cache lines apart, the strips do not evict each other.
-        padded = empty(((rows - 1) * down + height, width, len(planes), 16 * (-(-run // 16) | 1)))
+        padded = empty(((rows - 1) * down + height, width, len(planes), odd_lines(run)))
         for tap in range(min(across, width)):  # Taps that lie a stride apart read the same phase.
             strips, offset = padded[:, tap::across, :, :run], span.start * number + tap * phase
             copy_into(strips, strided(planes, strips.shape, (line, pixel, channel, number), offset))

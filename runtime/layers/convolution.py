@@ -13,6 +13,7 @@ from ..kernels.channels import Epilogue, masked_sums
 from ..kernels.choice import choose_kernel
 from ..kernels.convolution import Learning, Problem
 from ..kernels.copying import contiguous, zeros
+from ..kernels.im2col import add_taps
 from ..kernels.windows import Window
 from ..tape import do, put
 from .base import Array, Context, Diffs, Layer, Layout, Shape
@@ -227,11 +228,7 @@ class Im2col(_Windowed):
         columns = diffs[0].reshape(-1, channels, window.taps, *window.out)
         gradient = zeros((*columns.shape[:2], *window.size))
         dx = np.moveaxis(gradient, (0, 1), (-2, -1))
-        for column, (outputs, inputs) in zip(
-            _by_tap(columns), window.reaches(window.whole), strict=True
-        ):
-            target = dx[inputs]
-            do(np.add, target, column[outputs], out=target)
+        add_taps(window, dx, _by_tap(columns), window.whole)
         return [gradient]
 
 

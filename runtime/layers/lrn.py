@@ -40,8 +40,8 @@ class LRN(Layer):
             do(np.divide, x[block], self._power(base, out=squares), out=y[block])
             return base if context.differentiated else None
 
-        blocks = self._blocks(x)
-        context.saved = list(zip(blocks, parallel(normalise, blocks), strict=True))
+        pieces = self._blocks(x)
+        context.saved = list(zip(pieces, parallel(normalise, pieces), strict=True))
         return [y]
 
     def backward(

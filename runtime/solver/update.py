@@ -10,7 +10,7 @@ import numpy as np
 from protolint.errors import ProtolintError
 from protolint.report.numbers import short_bytes
 
-from ..arrays import Arena, Array, aligned_zeros, empty, same_view
+from ..arrays import Arena, Array, aligned_zeros, empty, odd_lines, same_view
 from ..engine.memory import memory_limit
 from ..kernels.gemm import gemm
 from ..net import Net
@@ -150,8 +150,7 @@ class Updater:
 
 def _stack(blob: Param, histories: int) -> Array:
     """Weights, gradient and history as the rows of a matrix, which one product reads together."""
-    # An odd number of cache lines apart, the rows do not evict each other.
-    rows = aligned_zeros((2 + histories, 16 * (-(-blob.count // 16) | 1)))[:, : blob.count]
+    rows = aligned_zeros((2 + histories, odd_lines(blob.count)))[:, : blob.count]
     if blob.learns:
         blob.move(rows[0], rows[1])
     return rows
